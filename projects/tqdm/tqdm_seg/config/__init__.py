@@ -1,0 +1,18 @@
+"""Detectron2's YAML configs, with this project's keys and a stricter loader."""
+
+from detectron2.config import CfgNode
+
+from .checks import check_config
+from .defaults import add_defaults, default_config
+from .loader import SHIPPED_CONFIGS, apply_overrides, load_config, merge
+
+__all__ = [
+    "SHIPPED_CONFIGS",
+    "CfgNode",
+    "add_defaults",
+    "apply_overrides",
+    "check_config",
+    "default_config",
+    "load_config",
+    "merge",
+]

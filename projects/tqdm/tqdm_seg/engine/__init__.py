@@ -1,0 +1,1 @@
+"""Training and evaluation runs on Detectron2's trainer."""

@@ -1,0 +1,1 @@
+"""Scores on the target domains, and the files that report them."""

@@ -1,0 +1,1 @@
+"""The networks and their losses, in plain torch: one file per box of the papers' figures."""

@@ -1,0 +1,68 @@
+"""Attention as plain products, one head at a time.
+
+PyTorch's fused CPU attention gains nothing from bf16 units and multiplies fp32 through MKL, which
+is slow on AMD. One head's logits fit in cache, so plain oneDNN products run about twice as fast.
+"""
+
+import contextlib
+import platform
+from collections.abc import Callable
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+from torch.overrides import TorchFunctionMode
+
+HAS_ONEDNN = torch.backends.mkldnn.is_available() and platform.machine() in ("x86_64", "AMD64")
+CACHE_LOGITS = 2**21  # logits in one product; smaller heads are grouped up to this many
+
+
+def attention(query: Tensor, key: Tensor, value: Tensor) -> Tensor:
+    """Equals F.scaled_dot_product_attention on (B, heads, tokens, channels) tensors."""
+    queries = (query * query.shape[-1] ** -0.5).flatten(0, 1)
+    keys, values = key.flatten(0, 1), value.flatten(0, 1)
+    if query.dtype == torch.float32:
+        outputs = [
+            _product(_product(q, k).softmax(-1), v.T)[None]
+            for q, k, v in zip(queries, keys, values, strict=True)
+        ]
+    else:
+        group = max(1, CACHE_LOGITS // (query.shape[2] * key.shape[2]))
+        groups = zip(queries.split(group), keys.split(group), values.split(group), strict=True)
+        outputs = [(q @ k.mT).softmax(-1) @ v for q, k, v in groups]
+    return torch.cat(outputs).unflatten(0, query.shape[:2])
+
+
+def _product(left: Tensor, right: Tensor) -> Tensor:
+    """left @ right.T through oneDNN, without a gradient."""
+    return torch.ops.mkldnn._linear_pointwise(left, right.contiguous(), None, "none", [], "")
+
+
+def _is_faster(query: Tensor, key: Tensor, value: Tensor, **options: Any) -> bool:
+    plain = options.get("attn_mask") is None and not any(options.values())
+    large = query.shape[2] * key.shape[2] >= 2**16
+    wants_gradient = query.requires_grad or key.requires_grad or value.requires_grad
+    fp32_inference = query.dtype == torch.float32 and not wants_gradient
+    return plain and large and (fp32_inference or query.dtype == torch.bfloat16)
+
+
+class _Redirect(TorchFunctionMode):
+    def __torch_function__(
+        self,
+        func: Callable[..., Any],
+        types: Any,
+        args: tuple[Any, ...] = (),
+        kwargs: dict[str, Any] | None = None,
+    ) -> Any:
+        kwargs = kwargs or {}
+        if func is F.scaled_dot_product_attention and _is_faster(*args, **kwargs):
+            return attention(*args)
+        return func(*args, **kwargs)
+
+
+def faster_attention(device: torch.device) -> contextlib.AbstractContextManager[Any]:
+    """Within this context, library modules use `attention` wherever it is the faster one."""
+    if device.type == "cpu" and HAS_ONEDNN and not torch.compiler.is_compiling():
+        return _Redirect()
+    return contextlib.nullcontext()

@@ -1,0 +1,60 @@
+"""Choosing a device and a number format, and setting the process up for them."""
+
+import ctypes
+import functools
+import platform
+
+import torch
+
+from .errors import UserError, first_line
+
+PRECISIONS = {
+    "fp32": torch.float32,
+    "bf16": torch.bfloat16,
+    "fp16": torch.float16,
+    "int8": torch.bfloat16,  # what the layers between the int8 products use
+}
+
+
+def choose_device(name: str | torch.device | None) -> torch.device:
+    if name in (None, "auto"):
+        name = "cuda" if torch.cuda.is_available() else "cpu"
+    try:
+        device = torch.empty(0, device=name).device
+    except (AssertionError, ImportError, RuntimeError) as error:
+        raise UserError(f"The device {name!r} is not available: {first_line(error)}") from error
+    if device.type == "cpu":
+        _reuse_freed_memory()
+    return device
+
+
+def fast_precision(device: torch.device) -> str:
+    """The fastest floating-point format that this device has hardware for."""
+    if device.type == "cuda":
+        return "bf16" if torch.cuda.get_device_capability(device)[0] >= 8 else "fp16"
+    has_bf16 = torch.cpu._is_avx512_bf16_supported() and torch.backends.mkldnn.is_available()
+    return "bf16" if device.type == "cpu" and has_bf16 else "fp32"
+
+
+def choose_precision(name: str, device: torch.device) -> str:
+    if name == "auto":
+        return fast_precision(device)
+    if name not in PRECISIONS:
+        raise UserError(f"The precision must be auto, {', '.join(PRECISIONS)}, not {name!r}.")
+    return name
+
+
+def autocast(device: torch.device, precision: str) -> torch.autocast:
+    if precision == "fp32":
+        return torch.autocast(device.type, enabled=False)
+    return torch.autocast(device.type, PRECISIONS[precision])
+
+
+@functools.cache
+def _reuse_freed_memory() -> None:
+    """Stops glibc from returning each large tensor to the kernel, to fault it in again later."""
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_threshold = -1, -3  # from <malloc.h>
+        libc = ctypes.CDLL(None)
+        libc.mallopt(mmap_threshold, 32 * 2**20)  # the largest value it takes
+        libc.mallopt(trim_threshold, 512 * 2**20)
