@@ -1,0 +1,1 @@
+"""The analyses of the tqdm paper, for any checkpoint and images."""

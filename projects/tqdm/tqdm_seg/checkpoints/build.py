@@ -1,6 +1,6 @@
 """From a config to a network with its weights: the only code that knows both."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from typing import Any, TypeVar
 
@@ -20,6 +20,7 @@ from ..modeling.segformer import MIT_VARIANTS, SegFormer, create_mit
 from ..modeling.text_encoder import ClassEmbeddings, PromptedClasses, TextEncoder, tokenize
 from ..modeling.tqdm import MaskHead, Objective, Tqdm
 from ..modeling.transformer_decoder import TransformerDecoder
+from ..modeling.zero_shot import ZeroShot, embed_phrases
 from .pretrained import load_image_trunk, load_mit, load_text_encoder
 
 M = TypeVar("M", bound=nn.Module)
@@ -28,7 +29,7 @@ M = TypeVar("M", bound=nn.Module)
 def build_network(cfg: CfgNode, *, pretrained: bool) -> Network:
     """A new network. Its encoders get their pretrained weights only if `pretrained` is set."""
     checked_names(cfg.MODEL.CLASS_NAMES)
-    builders = {"TQDM": _tqdm, "IBAFormer": _ibaformer}
+    builders = {"TQDM": _tqdm, "IBAFormer": _ibaformer, "ZeroShotCLIP": _zero_shot}
     return builders[cfg.MODEL.META_ARCHITECTURE](cfg, pretrained)
 
 
@@ -40,13 +41,12 @@ def _tower(create: Callable[[], M], load: Callable[[M, str], None], source: str)
     return tower
 
 
-def image_encoder(cfg: CfgNode, pretrained: bool) -> ImageEncoder:
-    node = cfg.MODEL.ENCODER
+def _image_encoder(cfg: CfgNode, node: CfgNode, pretrained: bool) -> ImageEncoder:
     sizes = {"embed_dim": node.WIDTH, "depth": node.DEPTH, "num_heads": node.HEADS}
     trunk = _tower(
         lambda: create_trunk(
             node.NAME,
-            joint_width=cfg.MODEL.TEXT.WIDTH,
+            joint_width=cfg.MODEL.TEXT.WIDTH if node.JOINT else 0,
             img_size=node.IMAGE_SIZE,
             drop_path_rate=node.DROP_PATH,
             **{name: size for name, size in sizes.items() if size},
@@ -138,7 +138,7 @@ def _objective(node: CfgNode) -> Objective:
 def _tqdm(cfg: CfgNode, pretrained: bool) -> Tqdm:
     node = cfg.MODEL.TQDM
     classes = _class_embeddings(cfg, pretrained)
-    encoder = image_encoder(cfg, pretrained)
+    encoder = _image_encoder(cfg, cfg.MODEL.ENCODER, pretrained)
     context_decoder = None
     if node.CONTEXT_LAYERS:
         context_decoder = ContextDecoder(
@@ -171,3 +171,31 @@ def _ibaformer(cfg: CfgNode, pretrained: bool) -> SegFormer:
         cross_sample_batch=cfg.TEST.CROSS_SAMPLE_BATCH,
         recompute=cfg.SOLVER.GRADIENT_CHECKPOINTING,
     )
+
+
+def _zero_shot(cfg: CfgNode, pretrained: bool) -> ZeroShot:
+    node = cfg.MODEL.ZERO_SHOT
+    groups = _phrases_by_class(cfg.MODEL.CLASS_NAMES, node.SYNONYMS)
+    phrases = [phrase for group in groups for phrase in group]
+    widest = max(map(len, groups))
+    members = [[phrases.index(group[i % len(group)]) for i in range(widest)] for group in groups]
+    embeddings = torch.empty(len(phrases), cfg.MODEL.TEXT.WIDTH)
+    if pretrained:
+        embeddings = embed_phrases(text_encoder(cfg, pretrained), phrases, node.TEMPLATES)
+    return ZeroShot(
+        clip=_image_encoder(cfg, cfg.MODEL.ENCODER, pretrained),
+        guide=_image_encoder(cfg, node.GUIDE, pretrained),
+        phrases=embeddings,
+        members=torch.tensor(members),
+    )
+
+
+def _phrases_by_class(names: Sequence[str], synonyms: CfgNode) -> list[list[str]]:
+    """Each name with its synonyms. A synonym that the user has made a class belongs to that one."""
+    taken = {name.lower() for name in names}
+    groups = []
+    for name in names:
+        others = synonyms.get(name, synonyms.get(name.lower(), []))
+        others = checked_names(others) if others else ()
+        groups.append([name, *(phrase for phrase in others if phrase.lower() not in taken)])
+    return groups

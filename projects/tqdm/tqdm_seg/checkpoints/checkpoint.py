@@ -13,7 +13,7 @@ import torch
 import yaml
 
 from ..classes import STREET_CLASSES
-from ..config import CfgNode, default_config, load_config, merge
+from ..config import SHIPPED_CONFIGS, CfgNode, default_config, load_config, merge
 from ..errors import UserError, first_line
 from ..files import atomic_write, write_text
 from . import released
@@ -115,7 +115,7 @@ def _from_released(path: Path, state: State, meta: dict[str, Any]) -> Checkpoint
         config_name, model = released.describe(weights)
     except (KeyError, IndexError, ValueError) as error:
         raise UserError(f"{path} is an incomplete tqdm model: {first_line(error)}.") from error
-    cfg = load_config(config_name)
+    cfg = load_config(SHIPPED_CONFIGS / config_name)
     merge(cfg, {"MODEL": model | {"CLASS_NAMES": meta.get("CLASSES") or STREET_CLASSES}}, path)
     cfg.DATASETS.TRAIN = ()  # the file does not say
     return Checkpoint(path, cfg, weights)

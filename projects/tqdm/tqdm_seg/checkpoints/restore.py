@@ -4,8 +4,8 @@ import logging
 
 import torch
 
-from ..classes import require_same_classes
-from ..config import CfgNode
+from ..classes import STREET_CLASSES, checked_names, require_same_classes
+from ..config import CfgNode, check_config
 from ..errors import UserError, some
 from ..modeling.network import Network
 from .build import build_network, class_tokens, text_encoder
@@ -61,6 +61,20 @@ def restore_network(cfg: CfgNode, checkpoint: Checkpoint) -> Network:
         network = build_network(cfg, pretrained=False)
     load_state(network, checkpoint.weights, checkpoint.path)
     return network.eval()
+
+
+def load_trained(checkpoint: Checkpoint, cfg: CfgNode | None = None) -> tuple[CfgNode, Network]:
+    """The checkpoint's network, with the test settings of `cfg` or else its own."""
+    cfg = checkpoint.cfg if cfg is None else adopt_network_settings(cfg, checkpoint)
+    check_config(cfg)
+    return cfg, restore_network(cfg, checkpoint)
+
+
+def load_zero_shot(cfg: CfgNode) -> tuple[CfgNode, Network]:
+    cfg = cfg.clone()
+    cfg.MODEL.CLASS_NAMES = list(checked_names(cfg.MODEL.CLASS_NAMES or STREET_CLASSES))
+    check_config(cfg)
+    return cfg, build_network(cfg, pretrained=True).eval()
 
 
 def fine_tune_network(cfg: CfgNode, checkpoint: Checkpoint) -> Network:

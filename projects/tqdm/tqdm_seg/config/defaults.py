@@ -32,6 +32,7 @@ def _add_model(model: CfgNode) -> None:
     encoder = model.ENCODER = CfgNode()
     encoder.NAME = "vit_base_patch16_clip_quickgelu_224"  # a timm model
     encoder.WEIGHTS = _CLIP  # a Hugging Face id, a folder or a file; empty: random weights
+    encoder.JOINT = True  # it was trained with the text encoder, and projects to its space
     encoder.IMAGE_SIZE = 512  # the input size that the learned position table is kept at
     encoder.SCALE = 1.0  # enlarges crops and windows for the encoder
     encoder.ALIGN_PATCHES = True  # False only for the authors' checkpoints
@@ -71,6 +72,9 @@ def _add_model(model: CfgNode) -> None:
     ibaformer.DROP_PATH = 0.1
 
     zero_shot = model.ZERO_SHOT = CfgNode()
+    zero_shot.GUIDE = encoder.clone()  # the encoder whose patch affinities are used
+    zero_shot.TEMPLATES = ["a photo of a {}."]
+    zero_shot.SYNONYMS = CfgNode(new_allowed=True)  # a class name: other phrases for it
 
 
 def _add_data(cfg: CfgNode) -> None:

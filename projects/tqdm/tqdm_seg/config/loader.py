@@ -66,7 +66,9 @@ def load_config(name: str | Path, overrides: Sequence[str] = ()) -> CfgNode:
 def apply_overrides(cfg: CfgNode, overrides: Sequence[str]) -> None:
     """Applies `KEY VALUE ...` pairs from the command line."""
     if len(overrides) % 2:
-        raise UserError(f"Settings come as KEY VALUE pairs, and these are not: {' '.join(overrides)}")
+        raise UserError(
+            f"Settings come as KEY VALUE pairs, and these are not: {' '.join(overrides)}"
+        )
     for key, value in zip(overrides[::2], overrides[1::2], strict=True):
         settings: Any = _CommandLineText(value)
         for part in reversed(key.split(".")):

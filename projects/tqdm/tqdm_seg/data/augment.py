@@ -26,7 +26,9 @@ class Crop:
     def of_labels(self, labels: Bytes) -> Bytes:
         """Equals OpenCV's nearest-neighbour resize, then a slice."""
         rows, columns = (
-            np.minimum((np.arange(start, start + size) * (1 / (scaled / full))).astype(int), full - 1)
+            np.minimum(
+                (np.arange(start, start + size) * (1 / (scaled / full))).astype(int), full - 1
+            )
             for start, size, scaled, full in zip(
                 self.corner, self.size, self.scaled, labels.shape, strict=True
             )

@@ -15,7 +15,11 @@ SYNTHIA_ABSENT = ("terrain", "truck", "train")
 ACDC_CONDITIONS = ("fog", "night", "rain", "snow")
 BENCHMARKS = (
     *(f"{source}_{split}" for source in ("gta5", "synthia") for split in ("train", "val", "all")),
-    *(f"{s}_{split}" for s in ("cityscapes_dg", "bdd100k", "mapillary") for split in ("train", "val")),
+    *(
+        f"{s}_{split}"
+        for s in ("cityscapes_dg", "bdd100k", "mapillary")
+        for split in ("train", "val")
+    ),
     "acdc_val",
     *(f"acdc_{condition}_val" for condition in ACDC_CONDITIONS),
 )
@@ -156,7 +160,9 @@ def _choose_official(
             f"SYNTHIA has no official split, so {name} needs {split} folders, as RobustNet makes "
             f"them from split_data/synthia_split_{split}.txt in its repository. {options}"
         )
-    path = next((p for p in (root / "split.mat", root / "read_mapping/split.mat") if p.exists()), None)
+    path = next(
+        (p for p in (root / "split.mat", root / "read_mapping/split.mat") if p.exists()), None
+    )
     if path is None:
         raise UserError(
             f"{name} needs {root / 'split.mat'}. It is in read_mapping.zip, on GTA5's download "
@@ -167,5 +173,7 @@ def _choose_official(
     except Exception as error:  # a damaged file can fail in any way
         raise UserError(f"Cannot read {split}Ids from {path}: {first_line(error)}.") from error
     known = set(names)
-    problems += [f"{path} lists {frame}, which is not in {root}." for frame in sorted(wanted - known)]
+    problems += [
+        f"{path} lists {frame}, which is not in {root}." for frame in sorted(wanted - known)
+    ]
     return sorted(wanted & known)

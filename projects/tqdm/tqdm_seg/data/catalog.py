@@ -19,7 +19,9 @@ def get_dataset(cfg: CfgNode, name: str) -> Dataset:
     node = cfg.DATASETS
     for listed in node.LISTS:
         if listed not in BENCHMARKS:
-            raise UserError(f"DATASETS.LISTS: no benchmark {listed}.{suggestion(listed, BENCHMARKS)}")
+            raise UserError(
+                f"DATASETS.LISTS: no benchmark {listed}.{suggestion(listed, BENCHMARKS)}"
+            )
     if name in node.CUSTOM:
         if name in BENCHMARKS + GENERATED:
             raise UserError(f"DATASETS.CUSTOM.{name} has the name of a built-in data set.")

@@ -57,5 +57,7 @@ def find_coco(
 
 def _unnamed_background(classes: Sequence[str], used: set[str]) -> int:
     """A class called "background" that has no annotation can only mean the rest of the image."""
-    rest = [i for i, name in enumerate(classes) if name.lower() == "background" and name not in used]
+    rest = [
+        i for i, name in enumerate(classes) if name.lower() == "background" and name not in used
+    ]
     return rest[0] if rest else IGNORE

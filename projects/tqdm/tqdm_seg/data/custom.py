@@ -43,21 +43,29 @@ def _parse(name: str, entry: Any, default_classes: Sequence[str]) -> Dataset:
     named = [*entry.get("IDS", ()), *entry.get("COLORS", ()), *entry.get("SCORED", ())]
     named += [*fold, *fold.values(), entry.get("BACKGROUND", classes[0])]
     if unknown := [word for word in named if word not in classes]:
-        raise UserError(f"{unknown[0]!r} is not one of the classes.{suggestion(unknown[0], classes)}")
+        raise UserError(
+            f"{unknown[0]!r} is not one of the classes.{suggestion(unknown[0], classes)}"
+        )
     if chained := [target for target in fold.values() if fold.get(target, target) != target]:
         raise UserError(f"FOLD folds into {chained[0]!r}, which is itself folded.")
 
     is_coco = entry["LABELS"].lower().endswith(".json")
     unused = ("IDS", "COLORS", "IMAGE_SUFFIX", "LABEL_SUFFIX") if is_coco else ("BACKGROUND",)
     if misplaced := [key for key in unused if key in entry]:
-        raise UserError(f"{misplaced[0]} does not apply to {'COCO' if is_coco else 'image'} labels.")
+        raise UserError(
+            f"{misplaced[0]} does not apply to {'COCO' if is_coco else 'image'} labels."
+        )
     encoding = None if is_coco else _encoding(entry, classes)
     table = next((key for key in ("IDS", "COLORS") if key in entry), None)
     return Dataset(
         name,
         classes,
         partial(_find, entry, classes, encoding),
-        mapping="COCO categories" if is_coco else f"{table} in the config" if table else "train ids",
+        mapping="COCO categories"
+        if is_coco
+        else f"{table} in the config"
+        if table
+        else "train ids",
         scored=tuple(entry["SCORED"]) if "SCORED" in entry else None,
         fold=fold,
         has_default_ids=not (is_coco or table or "IGNORE" in entry),

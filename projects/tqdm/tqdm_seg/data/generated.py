@@ -34,7 +34,9 @@ class _Scene:
 
     def box(self, label: int, colour: object, x: float, y: float, w: float, h: float) -> None:
         """A rectangle that stands on (x, y)."""
-        self.shape(label, colour, [(x - w / 2, y), (x + w / 2, y), (x + w / 2, y - h), (x - w / 2, y - h)])
+        self.shape(
+            label, colour, [(x - w / 2, y), (x + w / 2, y), (x + w / 2, y - h), (x - w / 2, y - h)]
+        )
 
     def disc(self, label: int, colour: object, x: float, y: float, radius: float) -> None:
         angles = np.linspace(0, 2 * np.pi, 20)
@@ -51,9 +53,18 @@ class _Scene:
         self.box(SIDEWALK, self.tint(180, 172, 160), WIDTH / 2, HEIGHT, WIDTH, HEIGHT - horizon)
         half = rng.uniform(130, 190)
         far = [(centre - 18, horizon), (centre + 18, horizon)]
-        self.shape(ROAD, self.tint(85, 85, 90), [*far, (centre + half, HEIGHT), (centre - half, HEIGHT)])
+        self.shape(
+            ROAD, self.tint(85, 85, 90), [*far, (centre + half, HEIGHT), (centre - half, HEIGHT)]
+        )
         for near in (0.15, 0.45, 0.9):
-            self.box(ROAD, (235, 235, 225), centre, horizon + near * (HEIGHT - horizon), 4 * near, 16 * near)
+            self.box(
+                ROAD,
+                (235, 235, 225),
+                centre,
+                horizon + near * (HEIGHT - horizon),
+                4 * near,
+                16 * near,
+            )
         things = [self.tree, self.tree, self.person, self.person, self.car, self.car]
         for near, kind in zip(np.sort(rng.uniform(0.15, 0.95, 6)), rng.permutation(6), strict=True):
             aside = rng.uniform(0.2, 0.6) if kind >= 4 else rng.uniform(1.05, 1.3)
@@ -116,6 +127,8 @@ def _find(style: str) -> Listing:
             for path, array in zip(paths, draw_scene(style, index), strict=True):
                 with atomic_write(path) as file:
                     Image.fromarray(array).save(file, "PNG", compress_level=1)
-    listing = pair_folders(root / "images", root / "labels", LabelEncoding.of_ids(range(len(CLASSES))))
+    listing = pair_folders(
+        root / "images", root / "labels", LabelEncoding.of_ids(range(len(CLASSES)))
+    )
     listing.split = "all frames"
     return listing

@@ -87,7 +87,9 @@ def read_image(source: ImageLike) -> Bytes:
         _check_size(*source.size)
         return _from_pillow(ImageOps.exif_transpose(source))
     if not isinstance(source, str | os.PathLike):
-        raise UserError(f"An image is a path, a PIL image or an array, not {type(source).__name__}.")
+        raise UserError(
+            f"An image is a path, a PIL image or an array, not {type(source).__name__}."
+        )
     with open_image(source) as image:
         ImageOps.exif_transpose(image, in_place=True)
         return _from_pillow(image)

@@ -37,7 +37,9 @@ class Scan:
             listed = some(self.problems, separator="\n  ")
             raise UserError(f"{name} has {len(self.problems)} problem(s):\n  {listed}")
         if self.skipped:
-            logger.warning(f"{name}: skipping {len(self.skipped)} frame(s). " + " ".join(self.skipped))
+            logger.warning(
+                f"{name}: skipping {len(self.skipped)} frame(s). " + " ".join(self.skipped)
+            )
         return self
 
 

@@ -87,7 +87,16 @@ def _supervise(children: list[multiprocessing.context.SpawnProcess]) -> int:
         signal.signal(signal.SIGTERM, previous)
 
 
-def _child(threads: int, job: Callable[[], int], use_cuda: bool, url: str, rank: int, local: int, *, world: int) -> None:
+def _child(
+    threads: int,
+    job: Callable[[], int],
+    use_cuda: bool,
+    url: str,
+    rank: int,
+    local: int,
+    *,
+    world: int,
+) -> None:
     def end_with_parent() -> None:  # or a killed launcher would leave its processes training
         parent = multiprocessing.parent_process()
         assert parent is not None
@@ -99,7 +108,9 @@ def _child(threads: int, job: Callable[[], int], use_cuda: bool, url: str, rank:
     raise SystemExit(_join(job, use_cuda, url, rank, local, world))
 
 
-def _join(job: Callable[[], int], use_cuda: bool, url: str, rank: int, local: int, world: int) -> int:
+def _join(
+    job: Callable[[], int], use_cuda: bool, url: str, rank: int, local: int, world: int
+) -> int:
     if use_cuda:
         torch.cuda.set_device(local)
     backend = "nccl" if use_cuda else "gloo"

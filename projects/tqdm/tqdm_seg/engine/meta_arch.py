@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from ..checkpoints.build import build_network
 from ..checkpoints.checkpoint import read_checkpoint
-from ..checkpoints.restore import adopt_network_settings, restore_network
+from ..checkpoints.restore import load_trained
 from ..classes import IGNORE, STREET_CLASSES
 from ..config import CfgNode, add_defaults, check_config
 from ..data.catalog import get_dataset, register_datasets
@@ -85,16 +85,14 @@ class MetaArchitecture(nn.Module):
 def _load(cfg: CfgNode) -> tuple[CfgNode, Network]:
     check_config(cfg)
     if cfg.MODEL.WEIGHTS:
-        checkpoint = read_checkpoint(cfg.MODEL.WEIGHTS)
-        cfg = adopt_network_settings(cfg, checkpoint)
-        network = restore_network(cfg, checkpoint).train()
+        cfg, network = load_trained(read_checkpoint(cfg.MODEL.WEIGHTS), cfg)
     else:
         cfg = cfg.clone()
         cfg.defrost()
         cfg.MODEL.CLASS_NAMES = class_names_of(cfg)
         network = build_network(cfg, pretrained=True)
     register_datasets(cfg)
-    return cfg, network
+    return cfg, network.train()
 
 
 @META_ARCH_REGISTRY.register()

@@ -13,7 +13,13 @@ from detectron2.utils import comm
 
 from ..checkpoints.build import build_network
 from ..checkpoints.checkpoint import Checkpoint, read_checkpoint
-from ..checkpoints.restore import adopt_network_settings, encoder_name, fine_tune_network, restore_network
+from ..checkpoints.restore import (
+    adopt_network_settings,
+    encoder_name,
+    fine_tune_network,
+    load_trained,
+    restore_network,
+)
 from ..classes import require_same_classes
 from ..config import CfgNode
 from ..data.catalog import get_dataset
@@ -101,7 +107,9 @@ def _train(cfg: CfgNode, folder: RunFolder) -> list[Scan]:
         raise UserError(f"The processes see different checkpoints: {folder.path} must be shared.")
     if resumed is not None:
         if not resumed.training:
-            raise UserError(f"{resumed.path} has no training state; start from it with MODEL.WEIGHTS.")
+            raise UserError(
+                f"{resumed.path} has no training state; start from it with MODEL.WEIGHTS."
+            )
         cfg = adopt_network_settings(cfg, resumed)
     cfg.MODEL.CLASS_NAMES = class_names_of(cfg)
     if cfg.SEED < 0:
@@ -185,13 +193,12 @@ def _score_checkpoint(
 ) -> dict[str, Any]:
     if checkpoint is None:
         raise UserError(f"There is no checkpoint in {cfg.OUTPUT_DIR}. Set MODEL.WEIGHTS to one.")
-    cfg = adopt_network_settings(cfg, checkpoint)
+    cfg, network = load_trained(checkpoint, cfg)
     # The authors' files and saved folders do not say what they were trained on.
     sources = checkpoint.cfg.DATASETS.TRAIN or cfg.DATASETS.TRAIN
     iteration = checkpoint.training.get("iteration")
     model = _describe(cfg, sources, checkpoint=str(checkpoint.path), iteration=iteration)
-    targets = targets or _scan(cfg, cfg.DATASETS.TEST)
-    return _score(cfg, restore_network(cfg, checkpoint), targets, model)
+    return _score(cfg, network, targets or _scan(cfg, cfg.DATASETS.TEST), model)
 
 
 def _score(

@@ -15,7 +15,7 @@ from torch.nn.parallel import DistributedDataParallel
 from ..checkpoints.tensors import State
 from ..config import CfgNode
 from ..errors import UserError
-from ..runtime import autocast, fast_precision
+from ..runtime import PRECISIONS, autocast, fast_precision
 from .distributed import share_batch_norm
 from .meta_arch import MetaArchitecture
 from .optimizer import WeightAverage, build_optimizer, learning_rate
@@ -29,14 +29,14 @@ class Trainer(TrainerBase):
     def __init__(self, cfg: CfgNode, model: MetaArchitecture) -> None:
         super().__init__()
         self.cfg, self.device, self.network = cfg, model.device, model.network
-        self.network.start_training()
+        self.precision = fast_precision(self.device) if cfg.SOLVER.AMP.ENABLED else "fp32"
+        self.network.start_training(PRECISIONS[self.precision])
         self.model: nn.Module = model.train()
         if comm.get_world_size() > 1:
             share_batch_norm(model)
             self.model = DistributedDataParallel(model, broadcast_buffers=False)
         self.optimizer = build_optimizer(cfg.SOLVER, self.network)
         self.average = WeightAverage(self.network, cfg.SOLVER.EMA_DECAY)
-        self.precision = fast_precision(self.device) if cfg.SOLVER.AMP.ENABLED else "fp32"
         self.scaler = torch.amp.GradScaler(self.device.type, enabled=self.precision == "fp16")
 
     def run_step(self) -> None:
@@ -83,7 +83,9 @@ class Trainer(TrainerBase):
         values = torch.stack([*losses.values(), nn.utils.get_total_norm(gradients)])
         if comm.get_world_size() > 1:
             dist.all_reduce(values)
-        metrics = dict(zip([*losses, "the gradient"], (values / comm.get_world_size()).tolist(), strict=True))
+        metrics = dict(
+            zip([*losses, "the gradient"], (values / comm.get_world_size()).tolist(), strict=True)
+        )
         if self.scaler.is_enabled():  # it expects overflows, and skips those steps itself
             del metrics["the gradient"]
         if broken := [name for name, value in metrics.items() if not np.isfinite(value)]:

@@ -64,7 +64,10 @@ class SegmentationEvaluator(DatasetEvaluator):
 
     def _write_submission(self, folder: Path, frame: Frame, predicted: Bytes) -> None:
         """Cityscapes takes label ids, and ACDC train ids under labelTrainIds/."""
-        if self.dataset.name.startswith("cityscapes_") and self.dataset.class_names == STREET_CLASSES:
+        if (
+            self.dataset.name.startswith("cityscapes_")
+            and self.dataset.class_names == STREET_CLASSES
+        ):
             predicted = np.array(CITYSCAPES_LABEL_IDS, np.uint8)[predicted]
         if self.dataset.name.startswith("acdc_"):
             folder = folder / "labelTrainIds"

@@ -24,7 +24,7 @@ class Protocol:
     scales: tuple[float, ...] = (1.0,)
     flip: bool = False
 
-    def working_shape(self, height: int, width: int, factor: float = 1.0) -> tuple[int, int]:
+    def working_shape(self, height: int, width: int, *, factor: float = 1.0) -> tuple[int, int]:
         """The size at which the network sees an image."""
         scale = 1.0
         if self.size is not None:
@@ -34,6 +34,10 @@ class Protocol:
                 scale = min(scale, max(1, self.window / short))
         scale *= factor
         return max(1, int(height * scale + 0.5)), max(1, int(width * scale + 0.5))
+
+    def resized(self, image: np.ndarray, factor: float = 1.0) -> np.ndarray:
+        height, width = self.working_shape(*image.shape[:2], factor=factor)
+        return cv2.resize(image, (width, height), interpolation=cv2.INTER_LINEAR)
 
 
 class Predictor:
@@ -69,9 +73,7 @@ class Predictor:
     def _view(
         self, image: np.ndarray, protocol: Protocol, scale: float, flip: bool = False
     ) -> Tensor:
-        height, width = protocol.working_shape(*image.shape[:2], scale)
-        resized = cv2.resize(image, (width, height), interpolation=cv2.INTER_LINEAR)
-        pixels = torch.from_numpy(resized).to(self.device).permute(2, 0, 1)
+        pixels = torch.from_numpy(protocol.resized(image, scale)).to(self.device).permute(2, 0, 1)
         # A CPU is fastest while activations stay in cache; a GPU needs more to be busy.
         budget = 512**2 * (1 if self.device.type == "cpu" else 9)
         scores = slide(

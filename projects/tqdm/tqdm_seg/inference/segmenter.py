@@ -12,11 +12,11 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from ..checkpoints.build import build_network
 from ..checkpoints.checkpoint import read_checkpoint, write_folder
-from ..checkpoints.restore import adopt_network_settings, restore_network
-from ..classes import STREET_CLASSES, checked_names
-from ..config import CfgNode, check_config, load_config
+from ..checkpoints.restore import load_trained, load_zero_shot
+from ..checkpoints.tensors import State
+from ..classes import checked_names
+from ..config import SHIPPED_CONFIGS, CfgNode, load_config
 from ..data.images import Bytes, ImageLike, read_image
 from ..modeling.layers import resize
 from ..modeling.network import Network
@@ -65,6 +65,7 @@ class Segmenter:
         self,
         cfg: CfgNode,
         network: Network,
+        weights: State,
         *,
         device: Device = None,
         precision: str = "auto",
@@ -77,7 +78,7 @@ class Segmenter:
         if not resize:
             self.protocol = dataclasses.replace(self.protocol, size=None)
         self.predictor = Predictor(network, choose_device(device), precision)
-        self._weights = network.state_dict()
+        self._weights = weights  # for save_pretrained: the predictor holds them transformed
         self._latest_scores: Tensor | None = None
 
     @classmethod
@@ -88,20 +89,13 @@ class Segmenter:
         device: Device = None,
         precision: str = "auto",
         resize: bool = True,
-        cfg: CfgNode | None = None,
     ) -> "Segmenter":
-        """Loads our `.pth`, the authors' `.pth`, a folder or a Hugging Face repository.
-
-        `cfg` replaces the stored test settings, such as the window size.
-        """
+        """Loads our `.pth`, the authors' `.pth`, a folder or a Hugging Face repository."""
         checkpoint = read_checkpoint(path_or_hub_id)
-        cfg = checkpoint.cfg if cfg is None else adopt_network_settings(cfg, checkpoint)
-        check_config(cfg)
-        network = restore_network(cfg, checkpoint)
-        segmenter = cls(cfg, network, device=device, precision=precision, resize=resize)
-        # A fresh mapping of the file takes no memory until save_pretrained reads it.
-        segmenter._weights = read_checkpoint(checkpoint.path).weights
-        return segmenter
+        cfg, network = load_trained(checkpoint)
+        # A second mapping of the file takes no memory until save_pretrained reads it.
+        weights = read_checkpoint(checkpoint.path).weights
+        return cls(cfg, network, weights, device=device, precision=precision, resize=resize)
 
     @classmethod
     def zero_shot(
@@ -111,16 +105,14 @@ class Segmenter:
         device: Device = None,
         precision: str = "auto",
         resize: bool = True,
-        cfg: CfgNode | None = None,
     ) -> "Segmenter":
         """Segments any classes, by default the 19 street classes, with no training."""
-        cfg = load_config("zero_shot.yaml") if cfg is None else cfg.clone()
-        if classes is None:
-            classes = cfg.MODEL.CLASS_NAMES or STREET_CLASSES
-        cfg.MODEL.CLASS_NAMES = list(checked_names(classes))
-        check_config(cfg)
-        network = build_network(cfg, pretrained=True)
-        return cls(cfg, network, device=device, precision=precision, resize=resize)
+        cfg = load_config(SHIPPED_CONFIGS / "zero_shot.yaml")
+        if classes is not None:
+            cfg.MODEL.CLASS_NAMES = list(checked_names(classes))
+        cfg, network = load_zero_shot(cfg)
+        weights = network.state_dict()
+        return cls(cfg, network, weights, device=device, precision=precision, resize=resize)
 
     def save_pretrained(self, folder: str | Path) -> None:
         """Writes `model.safetensors` and `config.json`: all that `from_pretrained` needs."""

@@ -73,6 +73,21 @@ def feed_forward(width: int, hidden: int) -> Mlp:
     return Mlp(width, hidden, act_layer=nn.ReLU)
 
 
+class FrozenLinear(nn.Linear):
+    """Keeps its weight in autocast's format; autocast would convert it again in every step."""
+
+    _converted: tuple[object, Tensor] | None = None
+
+    def forward(self, x: Tensor) -> Tensor:
+        if not torch.is_autocast_enabled(x.device.type):
+            return super().forward(x)
+        dtype = torch.get_autocast_dtype(x.device.type)
+        stamp = dtype, self.weight.data_ptr(), self.weight._version
+        if self._converted is None or self._converted[0] != stamp:
+            self._converted = stamp, self.weight.to(dtype)
+        return F.linear(x, self._converted[1], self.bias)
+
+
 class Attention(nn.Module):
     """nn.MultiheadAttention, with the same initialisation, made of separate linear layers."""
 

@@ -29,8 +29,8 @@ class Network(nn.Module):
         """Whether this parameter trains at the encoder's lower rate."""
         raise NotImplementedError
 
-    def start_training(self) -> None:
-        """Called once the initial weights are in place."""
+    def start_training(self, dtype: torch.dtype = torch.float32) -> None:
+        """Called once the initial weights are on their device. Products will run in `dtype`."""
 
     def training_state(self) -> dict[str, Tensor]:
         """Tensors beyond the state dict that a resumed run must restore, in place."""

@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from torch.nn.utils.rnn import pad_sequence
 
 from ..errors import UserError
+from ..ops.cpu_attention import faster_attention
 
 START, END, VOCABULARY = 49406, 49407, 49408
 
@@ -62,8 +63,9 @@ class TextEncoder(nn.Module):
         if prompt is not None:
             x = torch.cat([x[:, :1], prompt.expand(len(x), -1, -1), x[:, 1 + len(prompt) :]], 1)
         x = x + self.pos_embed[: x.shape[1]]
-        for block in self.blocks:
-            x = block(x, is_causal=True)
+        with faster_attention(x.device):
+            for block in self.blocks:
+                x = block(x, is_causal=True)
         ends = tokens.argmax(1)  # the end token has the highest ID
         return self.head(self.norm(x[torch.arange(len(x), device=x.device), ends]))
 

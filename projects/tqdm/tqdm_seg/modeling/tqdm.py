@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from .context_decoder import ContextDecoder
 from .criterion import MaskCriterion
 from .image_encoder import ImageEncoder, ImageFeatures
-from .layers import copy_sharing_tensors, to_tokens
+from .layers import FrozenLinear, copy_sharing_tensors, to_tokens
 from .network import Network, Normalize
 from .pixel_decoder import PixelDecoder, PixelFeatures
 from .pyramid import Pyramid
@@ -110,13 +110,22 @@ class Tqdm(Network):
         # The released code keeps the necks in its backbone, although they start from scratch.
         return parameter_name.startswith("encoder.") or "neck." in parameter_name
 
-    def start_training(self) -> None:
+    def start_training(self, dtype: torch.dtype = torch.float32) -> None:
+        for module in self.modules():
+            if type(module) is nn.Linear and not module.weight.requires_grad:
+                module.__class__ = FrozenLinear
         if self.objective.vision_weight:
-            initial = copy_sharing_tensors(self.encoder, frozen_only=True)
-            self._initial_encoder = [initial.eval().requires_grad_(False)]
+            initial = copy_sharing_tensors(self.encoder, frozen_only=True).eval()
+            for module in initial.modules():  # in the format that autocast would convert them to
+                if isinstance(module, nn.Linear) and module.weight.requires_grad:
+                    module.weight.data = module.weight.data.to(dtype)
+            self._initial_encoder = [initial.requires_grad_(False)]
 
     def training_state(self) -> dict[str, Tensor]:
-        if not self._initial_encoder:
-            return {}
         trained = {name for name, p in self.encoder.named_parameters() if p.requires_grad}
-        return {name: p for name, p in self._initial_encoder[0].state_dict().items() if name in trained}
+        return {
+            name: tensor
+            for initial in self._initial_encoder
+            for name, tensor in initial.state_dict().items()
+            if name in trained
+        }

@@ -18,19 +18,23 @@ HAS_ONEDNN = torch.backends.mkldnn.is_available() and platform.machine() in ("x8
 CACHE_LOGITS = 2**21  # logits in one product; smaller heads are grouped up to this many
 
 
-def attention(query: Tensor, key: Tensor, value: Tensor) -> Tensor:
+def attention(query: Tensor, key: Tensor, value: Tensor, *, is_causal: bool = False) -> Tensor:
     """Equals F.scaled_dot_product_attention on (B, heads, tokens, channels) tensors."""
     queries = (query * query.shape[-1] ** -0.5).flatten(0, 1)
     keys, values = key.flatten(0, 1), value.flatten(0, 1)
+
+    def weights(logits: Tensor) -> Tensor:
+        if is_causal:
+            logits = logits + logits.new_full(logits.shape[-2:], -torch.inf).triu(1)
+        return logits.softmax(-1)
+
     if query.dtype == torch.float32:
-        outputs = [
-            _product(_product(q, k).softmax(-1), v.T)[None]
-            for q, k, v in zip(queries, keys, values, strict=True)
-        ]
+        heads = zip(queries, keys, values, strict=True)
+        outputs = [_product(weights(_product(q, k)), v.T)[None] for q, k, v in heads]
     else:
         group = max(1, CACHE_LOGITS // (query.shape[2] * key.shape[2]))
         groups = zip(queries.split(group), keys.split(group), values.split(group), strict=True)
-        outputs = [(q @ k.mT).softmax(-1) @ v for q, k, v in groups]
+        outputs = [weights(q @ k.mT) @ v for q, k, v in groups]
     return torch.cat(outputs).unflatten(0, query.shape[:2])
 
 
@@ -40,11 +44,13 @@ def _product(left: Tensor, right: Tensor) -> Tensor:
 
 
 def _is_faster(query: Tensor, key: Tensor, value: Tensor, **options: Any) -> bool:
-    plain = options.get("attn_mask") is None and not any(options.values())
-    large = query.shape[2] * key.shape[2] >= 2**16
+    if options.get("attn_mask") is not None or options.get("dropout_p") or options.get("scale"):
+        return False
+    is_large = query.shape[2] * key.shape[2] >= 2**16
     wants_gradient = query.requires_grad or key.requires_grad or value.requires_grad
-    fp32_inference = query.dtype == torch.float32 and not wants_gradient
-    return plain and large and (fp32_inference or query.dtype == torch.bfloat16)
+    if query.dtype == key.dtype == value.dtype == torch.bfloat16:
+        return is_large or wants_gradient
+    return is_large and not wants_gradient and query.dtype == torch.float32
 
 
 class _Redirect(TorchFunctionMode):
@@ -57,7 +63,7 @@ class _Redirect(TorchFunctionMode):
     ) -> Any:
         kwargs = kwargs or {}
         if func is F.scaled_dot_product_attention and _is_faster(*args, **kwargs):
-            return attention(*args)
+            return attention(*args, is_causal=kwargs.get("is_causal", False))
         return func(*args, **kwargs)
 
 

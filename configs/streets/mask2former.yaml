@@ -1,0 +1,2 @@
+_BASE_: [tqdm_clip_b.yaml, ../base/mask2former.yaml]
+OUTPUT_DIR: output/streets/mask2former

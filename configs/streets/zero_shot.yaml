@@ -1,0 +1,2 @@
+_BASE_: [base.yaml, ../zero_shot.yaml]
+OUTPUT_DIR: output/streets/zero_shot

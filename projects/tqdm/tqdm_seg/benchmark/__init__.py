@@ -1,0 +1,1 @@
+"""Timings. `op` and `gpu` need only torch and timm."""
