@@ -37,7 +37,8 @@ def trained_run(tmp_path_factory):
     from tqdm_seg.engine.run import train
 
     folder = tmp_path_factory.mktemp("run")
-    train(tiny_config("demo", OUTPUT_DIR=folder, SOLVER__MAX_ITER=30, SOLVER__BASE_LR=3e-3))
+    settings = {"SOLVER__MAX_ITER": 120, "SOLVER__BASE_LR": 4e-3, "SOLVER__BACKBONE_MULTIPLIER": 1}
+    train(tiny_config("demo", OUTPUT_DIR=folder, INPUT__RICA_PROBABILITY=0, **settings))
     return folder
 
 

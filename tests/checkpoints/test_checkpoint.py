@@ -25,7 +25,7 @@ def test_one_path_is_enough_to_predict(name, tmp_path, scene):
     loaded = Segmenter.from_pretrained(tmp_path / "model.pth", device="cpu")
     (tmp_path / "model.pth").unlink()
     loaded.save_pretrained(tmp_path / "saved")
-    assert sorted(os.listdir(tmp_path / "saved")) == ["config.json", "model.safetensors"]
+    assert {p.name for p in tmp_path.glob("saved/*")} == {"config.json", "model.safetensors"}
     for segmenter in (loaded, Segmenter.from_pretrained(tmp_path / "saved", device="cpu")):
         assert np.array_equal(segmenter(scene).scores, expected)
 

@@ -10,7 +10,7 @@ def test_detectron2s_loader_reads_shipped_configs_as_ours_does(path):
     stock = get_cfg()
     add_tqdm_config(stock)
     stock.merge_from_file(str(path))
-    assert stock.dump() == load_config(path).dump()
+    assert stock == load_config(path)
     check_config(stock)
 
 

@@ -122,7 +122,7 @@ def test_regularizers(golden):
 
 
 class GridCriterion(MaskCriterion):
-    def choose_points(self, logits, ignored):
+    def choose_points(self, logits, known):
         centres = (torch.arange(112) + 0.5) / 56 - 1
         return torch.cartesian_prod(centres, centres).expand(*logits.shape[:2], -1, -1)
 

@@ -41,6 +41,8 @@ def choose_precision(name: str, device: torch.device) -> str:
         return fast_precision(device)
     if name not in PRECISIONS:
         raise UserError(f"The precision must be auto, {', '.join(PRECISIONS)}, not {name!r}.")
+    if name == "int8" and (device.type, fast_precision(device)) != ("cpu", "bf16"):
+        raise UserError("The precision int8 needs a CPU with AVX-512 bf16 units.")
     return name
 
 

@@ -10,10 +10,10 @@ from typing import Any
 
 import safetensors.torch
 import torch
-import yaml
+from detectron2.config import get_cfg
 
 from ..classes import STREET_CLASSES
-from ..config import SHIPPED_CONFIGS, CfgNode, default_config, load_config, merge
+from ..config import SHIPPED_CONFIGS, CfgNode, default_config, load_config, merge, plain
 from ..errors import UserError, first_line
 from ..files import atomic_write, write_text
 from . import released
@@ -38,7 +38,6 @@ def changed_settings(cfg: CfgNode) -> dict[str, Any]:
 
     Those differ between its versions. Ours are all kept, so a later default cannot change a model.
     """
-    from detectron2.config import get_cfg
 
     def differences(ours: dict[str, Any], stock: dict[str, Any]) -> dict[str, Any]:
         return {
@@ -49,7 +48,7 @@ def changed_settings(cfg: CfgNode) -> dict[str, Any]:
             if key not in stock or value != stock[key]
         }
 
-    settings = differences(yaml.safe_load(cfg.dump()), yaml.safe_load(get_cfg().dump()))
+    settings = differences(plain(cfg), plain(get_cfg()))
     settings["MODEL"].pop("DEVICE", None)  # the reader's machine decides
     return settings
 

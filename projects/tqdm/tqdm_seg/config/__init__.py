@@ -3,7 +3,7 @@
 from detectron2.config import CfgNode
 
 from .checks import check_config
-from .defaults import add_defaults, default_config
+from .defaults import add_defaults, default_config, plain
 from .loader import SHIPPED_CONFIGS, apply_overrides, load_config, merge
 
 __all__ = [
@@ -15,4 +15,5 @@ __all__ = [
     "default_config",
     "load_config",
     "merge",
+    "plain",
 ]

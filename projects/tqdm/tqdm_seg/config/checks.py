@@ -9,6 +9,7 @@ from detectron2.config import CfgNode, get_cfg
 
 from ..errors import UserError
 from ..modeling.segformer import MIT_VARIANTS
+from .defaults import plain
 
 _CHOICES = {
     "MODEL.META_ARCHITECTURE": ("TQDM", "IBAFormer", "ZeroShotCLIP"),
@@ -73,14 +74,15 @@ def check_config(cfg: CfgNode) -> None:
         )
     if cfg.MODEL.TQDM.WIDTH % math.lcm(8, cfg.MODEL.TQDM.HEADS):
         raise UserError("MODEL.TQDM.WIDTH must be a multiple of 8 and of MODEL.TQDM.HEADS.")
-    for key, default in _leaves(get_cfg()):
-        if read(key) != default and key not in _STOCK_KEYS_READ and key not in _CHOICES:
+    values = dict(_leaves(plain(cfg)))
+    for key, default in _leaves(plain(get_cfg())):
+        if values[key] != default and key not in _STOCK_KEYS_READ and key not in _CHOICES:
             raise UserError(f"{key} is a Detectron2 setting that has no effect in tqdm-seg.")
 
 
-def _leaves(node: CfgNode, prefix: str = "") -> Iterator[tuple[str, Any]]:
+def _leaves(node: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
     for key, value in node.items():
-        if isinstance(value, CfgNode):
+        if isinstance(value, dict):
             yield from _leaves(value, f"{prefix}{key}.")
         else:
             yield prefix + key, value

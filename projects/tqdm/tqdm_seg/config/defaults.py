@@ -1,6 +1,9 @@
 """Every config key that this project adds or reads, with its default: tqdm on CLIP ViT-B/16."""
 
+from typing import Any
+
 import torch
+import yaml
 from detectron2.config import CfgNode, get_cfg
 
 from ..modeling.network import CLIP_MEAN, CLIP_STD
@@ -12,6 +15,11 @@ def default_config() -> CfgNode:
     cfg = get_cfg()
     add_defaults(cfg)
     return cfg
+
+
+def plain(cfg: CfgNode) -> dict[str, Any]:
+    """As dictionaries and lists, which is how it would be after saving and loading."""
+    return yaml.safe_load(cfg.dump())
 
 
 def add_defaults(cfg: CfgNode) -> None:

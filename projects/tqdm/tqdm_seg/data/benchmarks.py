@@ -85,10 +85,7 @@ def _layouts(family: str, split: str, condition: str) -> list[Layout]:
     if family == "mapillary":
         part = "training" if split == "train" else "validation"
         return [Layout(f"{part}/images", f"{part}/{at}") for at in ("v1.2/labels", "labels")]
-    if condition:
-        folders = [f"/{condition}/val"]
-    else:  # all conditions: the download, where choosing by `/val/` is left to _find, or HRDA's
-        folders = ["", "/val"]
+    folders = [f"/{condition}/val"] if condition else ["", "/val"]  # the last is HRDA's
     return [Layout(f"rgb_anon{at}", f"gt{at}", "_rgb_anon", "_gt_labelTrainIds") for at in folders]
 
 

@@ -92,7 +92,7 @@ class _Scene:
         paint = self.rng.uniform(20, 240, 3)
         self.box(CAR, paint, x, y - 5 * size, 58 * size, 16 * size)
         cabin = np.array([(-21, -20), (19, -20), (12, -33), (-14, -33)]) * size
-        self.shape(CAR, paint, cabin + (x, y))
+        self.shape(CAR, paint, np.add(cabin, (x, y)))
         self.shape(CAR, (170, 205, 225), cabin * (0.8, 0.75) + (x, y - 6.5 * size))
         for side in (-17, 17):
             self.disc(CAR, (25, 25, 25), x + side * size, y - 6 * size, 6.5 * size)

@@ -16,7 +16,9 @@ from ..errors import UserError, first_line
 Bytes = NDArray[np.uint8]
 ImageLike = str | os.PathLike[str] | Image.Image | np.ndarray
 
-IMAGE_SUFFIXES = {".avif", ".bmp", ".gif", ".jfif", ".jpeg", ".jpg", ".png", ".ppm", ".tif", ".tiff", ".webp"}  # fmt: skip
+IMAGE_SUFFIXES = {
+    ".avif", ".bmp", ".gif", ".jfif", ".jpeg", ".jpg", ".png", ".ppm", ".tif", ".tiff", ".webp",
+}  # fmt: skip
 MAX_PIXELS = 150_000_000
 
 # Our own limit applies, and Pillow's warning starts below it.

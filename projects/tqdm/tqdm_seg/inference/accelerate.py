@@ -5,7 +5,6 @@ from collections.abc import Callable
 import torch
 from torch import nn
 
-from ..errors import UserError
 from ..modeling.layers import copy_sharing_tensors
 from ..modeling.network import Network
 from ..ops.cpu_attention import HAS_ONEDNN
@@ -38,9 +37,6 @@ def accelerate(network: Network, device: torch.device, precision: str) -> Networ
     """A folded network, with weights laid out for the device. Run it under `autocast`."""
     dtype = PRECISIONS[precision]
     packs = device.type == "cpu" and HAS_ONEDNN and _onednn_supports(dtype)
-
-    if precision == "int8" and not packs:
-        raise UserError("The precision int8 needs an x86 CPU with AVX-512.")
 
     def converted(module: nn.Module) -> nn.Module | None:
         if getattr(module, "reads_weights", False):

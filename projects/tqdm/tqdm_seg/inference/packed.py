@@ -4,8 +4,9 @@ These are the operators that torch.compile's CPU backend emits; calling them dir
 speed with no compilation.
 """
 
+import math
+
 import torch
-import torch.nn.functional as F
 from timm.layers import Mlp
 from timm.layers.activations import QuickGELU
 from torch import Tensor, nn
@@ -26,45 +27,54 @@ class PackedLinear(nn.Module):
         self.bias = None if layer.bias is None else layer.bias.to(dtype, copy=True)
 
     def forward(self, x: Tensor) -> Tensor:
-        algorithm = "none" if self.activation == "gelu" else ""  # the exact GELU
         return torch.ops.mkldnn._linear_pointwise(
-            x.to(self.dtype), self.packed, self.bias, self.activation, [], algorithm
+            x.to(self.dtype),
+            self.packed,
+            self.bias,
+            self.activation,
+            [],
+            _algorithm(self.activation),
         )
 
 
 class Int8Linear(nn.Module):
-    """Weights have a scale per output and inputs one per token, so no calibration is needed."""
+    """Weights have a scale per output, and each input its own range: there is no calibration."""
 
     def __init__(self, layer: nn.Linear, dtype: torch.dtype, activation: str = "none") -> None:
         super().__init__()
         self.dtype, self.activation = dtype, activation
-        weight, scales = _quantize(layer.weight)
+        self.scales = layer.weight.abs().amax(1).clamp(min=1e-12) / 127
+        weight = (layer.weight / self.scales[:, None]).round().to(torch.int8)
         self.packed = torch.ops.onednn.qlinear_prepack(weight, [_TYPICAL_ROWS, layer.in_features])
-        self.scales, self.zeros = scales[:, 0], torch.zeros(len(scales), dtype=torch.int64)
-        self.bias = (self.zeros if layer.bias is None else layer.bias).to(dtype, copy=True)
+        self.zeros = torch.zeros(len(weight), dtype=torch.int64)
+        self.bias = None if layer.bias is None else layer.bias.clone()
 
     def forward(self, x: Tensor) -> Tensor:
-        x, scales = _quantize(x.to(self.dtype))
-        y = torch.ops.onednn.qlinear_pointwise(
-            x, 1.0, 0, self.packed, self.scales, self.zeros, None, 1.0, 0, self.dtype, "none", [], ""
+        low, high = (bound.item() for bound in x.aminmax())
+        if not math.isfinite(high - low):
+            return x.new_full((*x.shape[:-1], len(self.scales)), torch.nan)
+        scale = max(max(high, 0) - min(low, 0), 1e-12) / 254  # one level to spare for rounding
+        zero = math.ceil(-min(low, 0) / scale)
+        # Unsigned: for signed inputs, oneDNN falls back on a kernel thousands of times slower.
+        levels = torch.add(torch.full((1,), zero + 0.5), x, alpha=1 / scale).to(torch.uint8)
+        return torch.ops.onednn.qlinear_pointwise(
+            levels, scale, zero, self.packed, self.scales, self.zeros, self.bias, 1.0, 0,
+            self.dtype, self.activation, [], _algorithm(self.activation),
         )  # fmt: skip
-        torch.addcmul(self.bias, y, scales, out=y)
-        if self.activation == "none":
-            return y
-        return {"relu": F.relu_, "gelu": F.gelu, "swish": F.silu}[self.activation](y)
 
 
-def _quantize(rows: Tensor) -> tuple[Tensor, Tensor]:
-    # 126, because the rounded bf16 scale may be a little too small.
-    scales = rows.abs().amax(-1, keepdim=True).clamp_(min=1e-12) / 126
-    return (rows / scales).round_().to(torch.int8), scales
+def _algorithm(activation: str) -> str:
+    return "none" if activation == "gelu" else ""  # the exact GELU
 
 
 def pack(module: nn.Module, dtype: torch.dtype, *, int8: bool) -> nn.Module | None:
     """The packed form of a linear layer or an MLP, or None for any other module."""
 
     def packed(layer: nn.Linear, activation: str = "none") -> nn.Module:
-        quantizes = int8 and layer.weight.numel() >= _INT8_MIN_WEIGHTS
+        # Widening layers read a small, normalised input. The wide inputs of the others take longer
+        # to quantise than int8 saves, and have outliers.
+        widens = layer.out_features >= 2 * layer.in_features
+        quantizes = int8 and widens and layer.weight.numel() >= _INT8_MIN_WEIGHTS
         return (Int8Linear if quantizes else PackedLinear)(layer, dtype, activation)
 
     if isinstance(module, nn.Linear):

@@ -56,11 +56,11 @@ class MaskCriterion:
         """Cross-entropy and dice, each (N, outputs), of (N, outputs, h, w) logits."""
         masks, outputs = logits.shape[:2]
         with torch.no_grad():
-            points = self.choose_points(logits, targets.ignored)  # (N, outputs, P, 2)
+            points = self.choose_points(logits, targets.known)  # (N, outputs, P, 2)
             truth = sample_points(targets.masks[:, None], points)[:, 0]
             known = torch.ones_like(truth)
-            if targets.ignored is not None:
-                known -= sample_points(targets.ignored[:, None].float(), points)[:, 0]
+            if targets.known is not None:
+                known = sample_points(targets.known[:, None].float(), points)[:, 0]
         sampled = sample_points(logits.flatten(0, 1)[:, None], points.flatten(0, 1)[:, None])
         sampled = sampled.view(masks, outputs, points.shape[2])
         # Binary cross-entropy with each point's ignored share left out; `truth` has none of it.
@@ -70,11 +70,11 @@ class MaskCriterion:
         sizes = (probabilities * known).sum(-1) + truth.sum(-1)
         return entropy / known.sum(-1).clamp(min=1), 1 - (2 * overlap + 1) / (sizes + 1)
 
-    def choose_points(self, logits: Tensor, ignored: Tensor | None) -> Tensor:
+    def choose_points(self, logits: Tensor, known: Tensor | None) -> Tensor:
         """PointRend's importance sampling, drawn afresh for each mask and output."""
-        if ignored is not None:  # ignored regions are never trained, so they would stay uncertain
-            coarse = F.interpolate(ignored[:, None].byte(), logits.shape[-2:], mode="nearest-exact")
-            logits = logits.masked_fill(coarse.bool(), 1e4)
+        if known is not None:  # ignored regions are never trained, so they would stay uncertain
+            coarse = F.interpolate(known[:, None].byte(), logits.shape[-2:], mode="nearest-exact")
+            logits = logits.masked_fill(coarse == 0, 1e4)
         uncertain = int(UNCERTAIN_SHARE * self.points)
         chosen = logits.new_empty(*logits.shape[:2], self.points, 2)
         chosen[:, :, uncertain:].uniform_(-1, 1)

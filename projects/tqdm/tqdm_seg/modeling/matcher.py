@@ -16,7 +16,7 @@ class Targets(NamedTuple):
     images: Tensor  # (N,)
     classes: Tensor  # (N,)
     masks: Tensor  # (N, H, W)
-    ignored: Tensor | None  # (N, H, W), or None where ignored pixels count as background
+    known: Tensor | None  # (N, H, W), the labelled pixels; None if the others count as background
 
 
 def make_targets(labels: Tensor, *, ignored_is_background: bool) -> Targets:
@@ -25,7 +25,7 @@ def make_targets(labels: Tensor, *, ignored_is_background: bool) -> Targets:
     images, classes = present[:, :IGNORE].nonzero(as_tuple=True)
     rows = labels.byte()[images]
     masks = (rows == classes.byte()[:, None, None]).float()
-    return Targets(images, classes, masks, None if ignored_is_background else rows == IGNORE)
+    return Targets(images, classes, masks, None if ignored_is_background else rows != IGNORE)
 
 
 def sample_points(maps: Tensor, points: Tensor) -> Tensor:
@@ -51,8 +51,8 @@ def match_bipartite(
         where = 2 * torch.rand(1, 1, points, 2, device=rows.device) - 1
         truth = sample_points(targets.masks[rows][None], where)[0, :, 0]  # (n, P)
         known = torch.ones_like(truth[0])
-        if targets.ignored is not None:
-            known -= sample_points(targets.ignored[rows][None, :1].float(), where)[0, 0, 0]
+        if targets.known is not None:
+            known = sample_points(targets.known[rows][None, :1].float(), where)[0, 0, 0]
         masks = predictions.mask_logits[image]
         logits = sample_points(masks, where.expand(len(masks), -1, -1, -1))[:, :, 0]
         probabilities = logits.sigmoid() * known  # (outputs, K, P)

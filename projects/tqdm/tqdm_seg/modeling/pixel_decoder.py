@@ -52,12 +52,14 @@ class DeformableAttention(nn.Module):
         offsets = self.sampling_offsets(query).unflatten(-1, (heads, -1)).to(centres.dtype)
         origins = centres.repeat(1, levels * points)[:, None]
         locations = torch.addcmul(origins, offsets, cell_sizes.view(heads, -1))
-        weights = self.attention_weights(query).unflatten(-1, (heads, -1)).softmax(-1)
+        # With the tokens last, the softmax is vectorised; over a last axis of 12 it is not.
+        logits = self.attention_weights(query).mT.contiguous()
+        weights = logits.unflatten(1, (heads, -1)).softmax(2).flatten(1, 2).mT.contiguous()
         sampled = ms_deform_attn(
             self.value_proj(value).unflatten(-1, (heads, -1)),
             shapes,
             locations.unflatten(-1, (levels, points, 2)),
-            weights.unflatten(-1, (levels, points)),
+            weights.unflatten(-1, self.layout),
         )
         return self.output_proj(sampled)
 

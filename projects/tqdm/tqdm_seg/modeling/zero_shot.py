@@ -16,7 +16,7 @@ from .network import CLIP_MEAN, CLIP_STD, IMAGENET_MEAN, IMAGENET_STD, Network, 
 from .text_encoder import TextEncoder, score_map, tokenize
 
 LOGIT_SCALE = 100  # CLIP's own
-# ProxyCLIP's values: patches attend to those more alike than this multiple of the mean, this sharply.
+# A patch attends to those whose cosine exceeds this multiple of the mean, with this sharpness.
 AFFINITY_THRESHOLD, AFFINITY_GAIN = 1.2, 3.0
 
 

@@ -15,6 +15,26 @@ namespace {
 
 constexpr int kBlock = 16;  // queries whose points are located in one vectorised pass
 
+// Zeroed storage on a cache-line boundary, so that a wide load touches one line instead of two.
+template <typename T>
+class Buffer {
+ public:
+  explicit Buffer(int64_t count) : lines((count * sizeof(T) + 63) / 64) {}
+  INLINE T* data() const { return reinterpret_cast<T*>(lines.data()); }
+  INLINE T& operator[](int64_t i) const { return data()[i]; }
+
+ private:
+  struct alignas(64) Line { T at[64 / sizeof(T)]; };
+  mutable std::vector<Line> lines;
+};
+
+// A head's rows lie too far apart for the hardware to see them coming.
+template <typename T>
+INLINE void prefetch(const T* row, int64_t count) {
+  for (int64_t i = 0; i < count; i += 64 / sizeof(T)) __builtin_prefetch(row + i);
+  __builtin_prefetch(row + count - 1);
+}
+
 // kChannels is the head width if it is known when compiling, and 0 otherwise.
 template <typename Real, int kChannels>
 class Head {
@@ -24,9 +44,11 @@ class Head {
         size(kBlock * per_query), values(p.cells * channels()), maps(3 * size), points(3 * size),
         cells(4 * size), weights(4 * size) {
     // Packed together, a head's values use every cache set instead of one in `heads`.
-    for (int64_t cell = 0; cell < p.cells; ++cell)
-      std::copy_n(static_cast<const Real*>(p.value) + cell_row(cell) * channels(), channels(),
-                  values.data() + cell * channels());
+    for (int64_t cell = 0; cell < p.cells; ++cell) {
+      const Real* value = static_cast<const Real*>(p.value);
+      prefetch(value + cell_row(std::min(cell + kBlock, p.cells - 1)) * channels(), channels());
+      std::copy_n(value + cell_row(cell) * channels(), channels(), &values[cell * channels()]);
+    }
     for (int64_t i = 0; i < size; ++i) {
       const int64_t level = i % per_query / p.points;
       maps[i] = p.heights[level];
@@ -38,28 +60,20 @@ class Head {
   INLINE void forward() {
     for (int64_t query = 0; query < p.queries; ++query) {
       if (query % kBlock == 0) locate(query);
+      prefetch_query(query + kBlock, p.output);
       Real* output = static_cast<Real*>(p.output) + query_row(query) * channels();
-      Real registers[kChannels ? kChannels : 1];
-      Real* __restrict sum = kChannels ? registers : output;
-      std::fill_n(sum, channels(), Real(0));
       const int64_t first = query % kBlock * per_query;
-      for (int64_t i = first; i < first + per_query; ++i) {
-        const Real *a = corner(0, i), *b = corner(1, i), *c = corner(2, i), *d = corner(3, i);
-        const Real wa = weights[i], wb = weights[size + i];
-        const Real wc = weights[2 * size + i], wd = weights[3 * size + i];
-#pragma omp simd
-        for (int64_t k = 0; k < channels(); ++k)
-          sum[k] += (wa * a[k] + wb * b[k]) + (wc * c[k] + wd * d[k]);
-      }
-      if (kChannels) std::copy_n(sum, channels(), output);
+      if constexpr (kChannels != 0) gather<kChannels>(first, 0, output);
+      else for (int64_t k = 0; k < channels(); ++k) gather<1>(first, k, output);
     }
   }
 
   INLINE void backward() {
-    std::vector<Real> grad_values(values.size()), dots(4 * size), grad_points(3 * size);
+    Buffer<Real> grad_values(p.cells * channels()), dots(4 * size), grad_points(3 * size);
     for (int64_t first = 0; first < p.queries; first += kBlock) {
       const int64_t count = locate(first);
       for (int64_t query = 0; query < count; ++query) {
+        prefetch_query(first + query + kBlock, p.grad_output);
         const Real* grad =
             static_cast<const Real*>(p.grad_output) + query_row(first + query) * channels();
         for (int64_t i = query * per_query; i < (query + 1) * per_query; ++i)
@@ -101,6 +115,33 @@ class Head {
     return values.data() + cells[c * size + i] * channels();
   }
 
+  INLINE void prefetch_query(int64_t query, const void* outputs) const {
+    const int64_t row = query_row(std::min(query, p.queries - 1));
+    prefetch(static_cast<const Real*>(p.locations) + 2 * row * per_query, 2 * per_query);
+    prefetch(static_cast<const Real*>(p.weights) + row * per_query, per_query);
+    prefetch(static_cast<const Real*>(outputs) + row * channels(), channels());
+  }
+
+  // kWide channels of one query's output, summed in vector registers. Compilers keep a plain
+  // array of sums in memory, which is three times slower.
+  template <int kWide>
+  INLINE void gather(int64_t first, int64_t channel, Real* output) const {
+    constexpr int kLanes = std::min(kWide, 8), kParts = kWide / kLanes;
+    typedef Real Lanes __attribute__((vector_size(kLanes * sizeof(Real)), aligned(sizeof(Real))));
+    Lanes sums[kParts] = {};
+    for (int64_t i = first; i < first + per_query; ++i)
+#pragma GCC unroll 8
+      for (int part = 0; part < kParts; ++part) {
+        Lanes terms[4];
+        for (int c = 0; c < 4; ++c)
+          terms[c] = weights[c * size + i] *
+                     reinterpret_cast<const Lanes*>(corner(c, i) + channel)[part];
+        sums[part] += (terms[0] + terms[1]) + (terms[2] + terms[3]);
+      }
+    for (int part = 0; part < kParts; ++part)
+      reinterpret_cast<Lanes*>(output + channel)[part] = sums[part];
+  }
+
   // Adds one corner's share of `grad` to the value's gradient, and returns grad . value.
   INLINE Real scatter(const Real* grad, Real weight, const Real* value, Real* grad_value) const {
     Real dot = 0;
@@ -135,11 +176,11 @@ class Head {
 
   const Problem p;
   const int64_t image, head, per_query, size;  // size: the points in a block
-  std::vector<Real> values;                    // (cells, channels)
-  std::vector<int32_t> maps;                   // each point's map: heights, widths, starts
-  std::vector<Real> points;                    // (x, y) pairs, then attention weights
-  std::vector<int32_t> cells;                  // (4 corners, size)
-  std::vector<Real> weights;                   // (4 corners, size), attention included
+  Buffer<Real> values;    // (cells, channels)
+  Buffer<int32_t> maps;   // each point's map: heights, widths, starts
+  Buffer<Real> points;    // (x, y) pairs, then attention weights
+  Buffer<int32_t> cells;  // (4 corners, size)
+  Buffer<Real> weights;   // (4 corners, size), attention included
 };
 
 template <typename Real, int kChannels>
