@@ -16,7 +16,7 @@ CUDA_ARCHITECTURES = os.environ.get("TQDM_SEG_CUDA_ARCHS", "75 80 90").split()
 
 
 class BuildKernels(build_ext):
-    def get_export_symbols(self, ext: Extension) -> list[str]:
+    def get_export_symbols(self, ext: object) -> list[str]:
         return []  # loaded through ctypes, so there is no PyInit function
 
     def build_extension(self, ext: Extension) -> None:

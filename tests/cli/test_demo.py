@@ -72,3 +72,15 @@ def test_without_weights_it_is_zero_shot_and_says_so(demo, scene, tmp_path, caps
     stated = json.loads((tmp_path / "zero/classes.json").read_text())
     assert stated == {"classes": ["cat", "sofa bed"], "zero_shot": True}
     assert demo(*flags) == 1 and "has 7 classes" in capsys.readouterr().err
+
+
+def test_a_data_sets_labels_are_never_overwritten(demo, scene, tmp_path):
+    truth = save(tmp_path / "out/labels/a.png", scene[..., 0])
+    assert demo("--input", save(tmp_path / "out/images/a.png", scene)) == 1
+    assert np.array_equal(Image.open(truth), scene[..., 0])
+
+
+def test_overlays_by_detectron2s_visualizer(demo, scene, tmp_path):
+    assert demo("--input", save(tmp_path / "a.png", scene), "--visualizer") == 0
+    drawn = np.asarray(Image.open(tmp_path / "out/overlays/a.jpg"))
+    assert drawn.shape == scene.shape and np.abs(drawn - scene.astype(int)).mean() > 5

@@ -2,7 +2,7 @@ import pytest
 from detectron2.config import get_cfg
 
 from tqdm_seg import UserError, add_tqdm_config
-from tqdm_seg.config import SHIPPED_CONFIGS, check_config, load_config
+from tqdm_seg.config import SHIPPED_CONFIGS, check_config, load_config, refuse_unread_keys
 
 
 @pytest.mark.parametrize("path", sorted(SHIPPED_CONFIGS.rglob("*.yaml")), ids=lambda p: p.stem)
@@ -54,4 +54,6 @@ MODEL: {CLASS_NAMES: [café]}\r
 def test_mistakes_are_named(tmp_path, text, message):
     (tmp_path / "my.yaml").write_text(text)
     with pytest.raises(UserError, match=message):
-        check_config(load_config(tmp_path / "my.yaml"))
+        cfg = load_config(tmp_path / "my.yaml")
+        check_config(cfg)
+        refuse_unread_keys(cfg)

@@ -120,7 +120,7 @@ def _stage_shares() -> dict[str, float]:
             spent[name] += seconds(lambda: outputs.append(forward(*args, **kwargs)))
             return outputs[0]
 
-        module.forward = wrapper  # type: ignore[method-assign]
+        module.forward = wrapper
 
     for name, module in _case["network"].named_modules():
         if STAGES.fullmatch(name):

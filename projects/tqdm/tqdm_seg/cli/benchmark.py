@@ -50,7 +50,8 @@ def run(args: argparse.Namespace) -> int:
             results[case] = time_case(work, precision, cfg, folder, stick, args.repeats or repeats)
             _print_case(case, results[case])
         # After the yardstick, which is defined with the stock allocator settings.
-        device, comparisons = choose_device(cfg.MODEL.DEVICE), {}
+        device = choose_device(cfg.MODEL.DEVICE)
+        comparisons: dict[str, dict[str, float]] = {}
         if "op" in args.only:
             comparisons |= time_op(device, batch=1, repeats=args.repeats or 15)
         if "loader" in args.only:

@@ -60,8 +60,8 @@ def _contact_sheet(result: Scan, path: Path) -> Path:
         image = Image.fromarray(read_image(frame.image))
         image.thumbnail(TILE_SIZE)
         labels = Image.fromarray(frame.read_labels()).resize(image.size, Image.Resampling.NEAREST)
-        tile = overlay(np.asarray(image), np.asarray(labels), result.dataset.class_names)
-        tiles.append((frame.name, Image.fromarray(tile)))
+        drawn = overlay(np.asarray(image), np.asarray(labels), result.dataset.class_names)
+        tiles.append((frame.name, Image.fromarray(drawn)))
     width = max(tile.width for _, tile in tiles) + 6
     height = max(tile.height for _, tile in tiles) + 20
     sheet = Image.new("RGB", (COLUMNS * width, -(-len(tiles) // COLUMNS) * height), "white")

@@ -17,14 +17,13 @@ def find_images(patterns: Sequence[str], skip: Path) -> tuple[list[Path], list[s
     Folders and globs pass over the results of an earlier run in the output folder, `skip`.
     """
     results = [(skip / name).resolve() for name in ("labels", "overlays")]
-    is_earlier_run = (skip / "classes.json").exists()
     found: dict[Path, Path] = {}
     failures = []
     for pattern in patterns:
         path = Path(pattern).expanduser()
         files = [path] if path.is_file() else _expand(path)
         inside = [f for f in files if any(f.resolve().is_relative_to(r) for r in results)]
-        if inside and (path.is_file() or not is_earlier_run):
+        if inside and path.is_file():
             raise UserError(f"The results would overwrite {inside[0]}. Choose another --output.")
         files = sorted(set(files) - set(inside), key=str)
         if not files:

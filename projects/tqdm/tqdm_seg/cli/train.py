@@ -7,7 +7,7 @@ from pathlib import Path
 
 from detectron2.utils import comm
 
-from ..config import CfgNode, check_config, load_config
+from ..config import CfgNode, check_config, load_config, refuse_unread_keys
 from ..engine.distributed import launch
 from ..engine.run import evaluate, train
 from ..runtime import choose_device
@@ -29,6 +29,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     cfg = load_config(args.config_file, args.opts)
     check_config(cfg)
+    refuse_unread_keys(cfg)
     return launch(
         partial(reporting_errors, partial(_job, cfg, args.eval_only, args.resume)),
         use_cuda=choose_device(cfg.MODEL.DEVICE).type == "cuda",

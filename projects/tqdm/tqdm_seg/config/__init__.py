@@ -2,7 +2,7 @@
 
 from detectron2.config import CfgNode
 
-from .checks import check_config
+from .checks import check_config, refuse_unread_keys
 from .defaults import add_defaults, default_config, plain
 from .loader import SHIPPED_CONFIGS, apply_overrides, load_config, merge
 
@@ -16,4 +16,5 @@ __all__ = [
     "load_config",
     "merge",
     "plain",
+    "refuse_unread_keys",
 ]

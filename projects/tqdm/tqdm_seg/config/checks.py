@@ -74,6 +74,10 @@ def check_config(cfg: CfgNode) -> None:
         )
     if cfg.MODEL.TQDM.WIDTH % math.lcm(8, cfg.MODEL.TQDM.HEADS):
         raise UserError("MODEL.TQDM.WIDTH must be a multiple of 8 and of MODEL.TQDM.HEADS.")
+
+
+def refuse_unread_keys(cfg: CfgNode) -> None:
+    """For our own trainer. A user's Detectron2 script may well read these keys."""
     values = dict(_leaves(plain(cfg)))
     for key, default in _leaves(plain(get_cfg())):
         if values[key] != default and key not in _STOCK_KEYS_READ and key not in _CHOICES:

@@ -129,7 +129,7 @@ def rica(image: Bytes, rng: np.random.Generator) -> Bytes:
     for channel, widest in zip(cv2.split(lab), (255, 220, 220), strict=True):
         standard = (_LEVELS - channel.mean()) / max(channel.std(), 1e-6)
         moved = (rng.uniform(0, 100) * standard + rng.uniform(0, 255)).clip(0, 255)
-        low, high = moved[channel.min()], moved[channel.max()]
+        low, high = moved[int(channel.min())], moved[int(channel.max())]
         span = rng.uniform(30, widest)
         tables.append(rng.uniform(0, 255 - span) + span * (moved - low) / max(high - low, 1e-6))
     return np.asarray(cv2.cvtColor(_remap(lab, *tables), cv2.COLOR_LAB2RGB))

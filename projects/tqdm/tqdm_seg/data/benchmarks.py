@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from ..classes import CITYSCAPES_LABEL_IDS, STREET_CLASSES
 from ..errors import UserError, first_line
@@ -31,7 +32,7 @@ _SYNTHIA = LabelEncoding.of_ids(
     (3, 4, 2, 21, 5, 7, 15, 9, 6, 16, 1, 10, 17, 8, 18, 19, 20, 12, 11), range(23), red_channel=True
 )
 _SKY_TO_BICYCLE = (27, 19, (20, 21, 22), 55, 61, 54, 58, 57, 52)
-_MAPILLARY = {
+_MAPILLARY: dict[str, tuple[Any, ...]] = {
     "robustnet": ((13, 24, 41), (2, 15), 17, 6, 3, (45, 47), 48, 50, 30, 29, *_SKY_TO_BICYCLE),
     "rein": (
         (7, 8, 10, 13, 14, 23, 24), (2, 9, 11, 15), 17, 6, 3, (44, 45, 47), 48, (46, 49, 50),

@@ -103,7 +103,7 @@ def draw_scene(style: str, index: int) -> tuple[Bytes, Bytes]:
     rng = np.random.default_rng([list(FRAMES).index(style), index])
     scene = _Scene(rng)
     scene.draw()
-    image = scene.image.astype(np.float32)
+    image: np.ndarray = scene.image.astype(np.float32)
     if style == "night":
         image = 255 * (image / 255) ** 1.3 * (0.3, 0.33, 0.5)
     elif style == "fog":

@@ -6,6 +6,7 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,7 +14,7 @@ from PIL import ExifTags, Image, ImageCms, ImageOps, UnidentifiedImageError
 
 from ..errors import UserError, first_line
 
-Bytes = NDArray[np.uint8]
+Bytes = NDArray[Any]  # of uint8; OpenCV's annotations cannot say so
 ImageLike = str | os.PathLike[str] | Image.Image | np.ndarray
 
 IMAGE_SUFFIXES = {

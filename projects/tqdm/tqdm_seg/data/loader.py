@@ -21,7 +21,8 @@ from .images import read_image
 from .sampling import Draw, EpochSampler, RareClassSampler
 from .scan import Scan
 
-Item, Result = TypeVar("Item"), TypeVar("Result")
+Item = TypeVar("Item")
+Result = TypeVar("Result")
 
 
 def prefetch(

@@ -65,7 +65,8 @@ class Trainer(TrainerBase):
 
     def _accumulate_gradients(self, batch: list[dict[str, Any]]) -> dict[str, Tensor]:
         parts = self.cfg.SOLVER.ACCUMULATION_STEPS
-        size, totals = len(batch) // parts, {}
+        size = len(batch) // parts
+        totals: dict[str, Tensor] = {}
         for part in range(parts):
             waits = isinstance(self.model, DistributedDataParallel) and part < parts - 1
             with self.model.no_sync() if waits else contextlib.nullcontext():  # type: ignore[operator]

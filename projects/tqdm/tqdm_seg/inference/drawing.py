@@ -27,7 +27,7 @@ def overlay(image: Bytes, labels: Bytes, names: Sequence[str], title: str = "") 
     # Where not all fit, the largest classes are listed, still in their usual order.
     line = max(11, min(picture.height // 36, picture.width // 24))
     room = max(0, picture.height // line - 1 - len(rows))
-    largest = sorted(np.flatnonzero(counts), key=lambda index: -counts[index])[:room]
+    largest = sorted(np.flatnonzero(counts).tolist(), key=lambda index: -counts[index])[:room]
     rows += [(names[index][:40], colours[index]) for index in sorted(largest)]
     font, pen = ImageFont.load_default(line - 2), ImageDraw.Draw(picture, "RGBA")
     width = max((pen.textlength(text.replace("\n", " "), font) for text, _ in rows), default=0)

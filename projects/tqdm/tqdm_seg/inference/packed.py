@@ -5,6 +5,7 @@ speed with no compilation.
 """
 
 import math
+from typing import cast
 
 import torch
 from timm.layers import Mlp
@@ -81,7 +82,7 @@ def pack(module: nn.Module, dtype: torch.dtype, *, int8: bool) -> nn.Module | No
         return packed(module)
     if not isinstance(module, Mlp) or not isinstance(module.norm, nn.Identity):
         return None
-    first, second = module.fc1, module.fc2
+    first, second = cast(nn.Linear, module.fc1), cast(nn.Linear, module.fc2)
     activation = {nn.ReLU: "relu", nn.GELU: "gelu", QuickGELU: "swish"}.get(type(module.act))
     if activation is None or getattr(module.act, "approximate", "none") != "none":
         return None

@@ -1,8 +1,7 @@
 """Segmenting a video or a webcam, one frame at a time."""
 
 import itertools
-import logging
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,9 +13,9 @@ from tqdm import tqdm
 
 from ..data.images import Bytes
 from ..errors import UserError
-from .segmenter import Segmenter
+from .segmenter import Prediction, Segmenter
 
-logger = logging.getLogger(__name__)
+Draw = Callable[[Prediction], Bytes]
 
 
 @dataclass
@@ -48,7 +47,7 @@ def open_video(path: Path | None) -> Iterator[Video]:
         capture.release()
 
 
-def segment_video(segmenter: Segmenter, video: Video, output: Path, name: str) -> None:
+def segment_video(segmenter: Segmenter, video: Video, output: Path, name: str, draw: Draw) -> None:
     """Writes overlays/<name>.mp4 and labels/<name>/<frame>.png. Ctrl-C keeps what is done."""
     target, labels = output / "overlays" / f"{name}.mp4", output / "labels" / name
     if target.exists() and (video.path is None or target.samefile(video.path)):
@@ -61,7 +60,7 @@ def segment_video(segmenter: Segmenter, video: Video, output: Path, name: str) -
             prediction = segmenter(frame)
             # The codec needs even sides, and OpenCV would drop a row or column to get them.
             padding = (0, len(frame) % 2), (0, frame.shape[1] % 2), (0, 0)
-            picture = np.pad(prediction.overlay(), padding, mode="edge")
+            picture = np.pad(draw(prediction), padding, mode="edge")
             codec, size = cv2.VideoWriter.fourcc(*"mp4v"), picture.shape[1::-1]
             if not done and not writer.open(str(target.resolve()), codec, video.rate, size):
                 raise UserError(f"Cannot write {target}.")

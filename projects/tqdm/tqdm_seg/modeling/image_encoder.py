@@ -34,7 +34,7 @@ def create_trunk(name: str, *, joint_width: int, **options: Any) -> VisionTransf
     if not isinstance(trunk.fc_norm, nn.Identity):  # timm moved the final norm behind its pooling
         raise UserError(f"{name!r} pools its tokens, so it has no dense final norm.")
     if joint_width and isinstance(trunk, VisionTransformer):
-        trunk.head.bias = None  # CLIP's projection has none
+        trunk.head.register_parameter("bias", None)  # CLIP's projection has none
     return trunk
 
 

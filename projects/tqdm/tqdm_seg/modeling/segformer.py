@@ -115,7 +115,8 @@ class SegFormer(Network):
                 IntraBatchAttention, mixing=mixing, cross_sample=bool(cross_sample_batch)
             )
             for index, shape in enumerate(zip(widths, HEADS, REDUCTIONS, strict=True)):
-                blocks = list(self.encoder.stages[index].blocks) if index + 1 in stages else []
+                stage: Any = encoder.stages[index]
+                blocks = list(stage.blocks) if index + 1 in stages else []
                 if before_decoder:
                     blocks.append(pvt_v2.Block(*shape[:2], norm_layer=_block_norm))
                     self.level_blocks.append(blocks[-1])
