@@ -2,13 +2,13 @@
 MODEL:
   META_ARCHITECTURE: ZeroShotCLIP
   ENCODER:
-    IMAGE_SIZE: 336
+    IMAGE_SIZE: 448
   ZERO_SHOT:
     GUIDE:
-      NAME: vit_base_patch14_reg4_dinov2
-      WEIGHTS: timm/vit_base_patch14_reg4_dinov2.lvd142m
+      NAME: vit_small_patch14_dinov2
+      WEIGHTS: timm/vit_small_patch14_dinov2.lvd142m
       JOINT: False
-      IMAGE_SIZE: 336
+      IMAGE_SIZE: 448
     TEMPLATES: ["a photo of a {}.", "a bad photo of the {}.", "a photo of the large {}.",
                 "a photo of the small {}.", "there is a {} in the scene."]
     SYNONYMS:
@@ -28,6 +28,6 @@ MODEL:
       train: [tram]
 TEST:
   SIZE: [2048, 448]
-  WINDOW: 336
-  STRIDE: 224
+  WINDOW: 448
+  STRIDE: 336
 OUTPUT_DIR: output/zero_shot

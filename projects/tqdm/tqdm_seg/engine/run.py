@@ -10,6 +10,7 @@ from typing import Any
 import torch
 from detectron2.engine import default_writers, hooks
 from detectron2.utils import comm
+from detectron2.utils.file_io import PathManager
 
 from ..checkpoints.build import build_network
 from ..checkpoints.checkpoint import Checkpoint, read_checkpoint
@@ -174,6 +175,7 @@ def _hooks(cfg: CfgNode, trainer: Trainer, folder: RunFolder, targets: list[Scan
         Periodic(cfg.TEST.EVAL_PERIOD if targets else 0, score),
     ]
     if comm.is_main_process():
+        PathManager.set_logging(False)  # iopath 0.1.9 prints a traceback from its own telemetry
         writers = default_writers(cfg.OUTPUT_DIR, cfg.SOLVER.MAX_ITER)
         steps.append(hooks.PeriodicWriter(writers, LOG_PERIOD))
     return steps
