@@ -30,6 +30,7 @@ FAMILIES = [
     "ablations/encoder_only_random",
     "ibaformer/eiba_gta5",
     "zero_shot",
+    "plus/dinov2_l_gta5",
 ]
 
 

@@ -1,7 +1,7 @@
 # Turns tqdm into the model of Appendix B: an encoder and queries, trained on Eq. 6 alone.
 MODEL:
   TQDM:
-    MASK_HEAD: False
+    HEAD: none
     CONTEXT_LAYERS: 0
   LOSS:
     LANGUAGE_WEIGHT: 0.0

@@ -1,4 +1,7 @@
 # A small real benchmark that trains on a CPU: docs/streets.md describes its files.
+MODEL:
+  ENCODER:
+    IMAGE_SIZE: 256
 DATASETS:
   TRAIN: [idda_train]
   TEST: [kitti, camvid_day, camvid_dusk]

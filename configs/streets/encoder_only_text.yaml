@@ -1,2 +1,2 @@
-_BASE_: [tqdm_clip_b.yaml, ../base/encoder_only.yaml]
+_BASE_: [base.yaml, ../base/encoder_only.yaml]
 OUTPUT_DIR: output/streets/encoder_only_text

@@ -21,4 +21,4 @@ def test_every_recipe_trains_and_scores_on_the_native_layouts(name, data_root, t
     results = json.loads((tmp_path / "run/results.json").read_text())
     assert results["model"]["iteration"] == 2 and 0 <= results["mean_mIoU"] <= 100
     assert results["datasets"]["bdd100k_val"]["protocol"]["resize"]["size"] == [1280, 720]
-    assert ("mean_mIoU_16" in results) == ("synthia" in name)
+    assert ("mean_mIoU_16" in results) == ("synthia" in name and "gta5" not in name)

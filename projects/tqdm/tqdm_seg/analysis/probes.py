@@ -12,7 +12,7 @@ from ..errors import UserError
 from ..inference.predictor import Predictor, Protocol
 from ..modeling.network import Network
 from ..modeling.text_encoder import score_map
-from ..modeling.tqdm import Decoded, Tqdm
+from ..modeling.tqdm import Decoded, MaskHead, Tqdm
 from ..modeling.zero_shot import ZeroShot
 
 
@@ -42,12 +42,12 @@ def similarity_probe(network: Network) -> Probe:
 
 
 def _decode(network: Tqdm, images: Tensor) -> Decoded:
-    assert network.head is not None
+    assert isinstance(network.head, MaskHead)
     return network.head(*network.encode(images), every_output=True)
 
 
 def _require_mask_head(network: Network) -> None:
-    if not isinstance(network, Tqdm) or network.head is None:
+    if not isinstance(network, Tqdm) or not isinstance(network.head, MaskHead):
         raise UserError("This analysis needs a trained tqdm model with its mask decoder.")
 
 

@@ -10,9 +10,11 @@ from torch import nn
 from ..classes import checked_names
 from ..config import CfgNode
 from ..errors import UserError
+from ..modeling.adapters import add_adapters
 from ..modeling.context_decoder import ContextDecoder
 from ..modeling.criterion import MaskCriterion
 from ..modeling.image_encoder import ImageEncoder, create_trunk
+from ..modeling.light_head import JointProjection, LightHead
 from ..modeling.network import Network, Normalize
 from ..modeling.pixel_decoder import PixelDecoder
 from ..modeling.pyramid import Pyramid
@@ -54,6 +56,9 @@ def _image_encoder(cfg: CfgNode, node: CfgNode, pretrained: bool) -> ImageEncode
         load_image_trunk,
         node.WEIGHTS if pretrained else "",
     )
+    trunk.requires_grad_(not node.FROZEN)
+    for block in list(trunk.blocks)[::-1][: node.ADAPTERS.BLOCKS]:
+        add_adapters(block, node.ADAPTERS.RANK, minor_start=node.ADAPTERS.START == "minor")
     return ImageEncoder(
         trunk,
         scale=node.SCALE,
@@ -144,12 +149,22 @@ def _tqdm(cfg: CfgNode, pretrained: bool) -> Tqdm:
         context_decoder = ContextDecoder(
             joint_width=cfg.MODEL.TEXT.WIDTH, width=node.WIDTH, depth=node.CONTEXT_LAYERS
         )
+    widths = {
+        "stacked_width": len(encoder.tapped) * encoder.width,
+        "joint_width": cfg.MODEL.TEXT.WIDTH,
+    }
+    head: MaskHead | LightHead | None = None
+    if node.HEAD == "mask":
+        head = _mask_head(cfg, encoder.width)
+    elif node.HEAD == "light":
+        head = LightHead(width=node.WIDTH, **widths)
     return Tqdm(
         normalize=Normalize(cfg.MODEL.PIXEL_MEAN, cfg.MODEL.PIXEL_STD),
         encoder=encoder,
         classes=classes,
         context_decoder=context_decoder,
-        head=_mask_head(cfg, encoder.width) if node.MASK_HEAD else None,
+        projection=None if cfg.MODEL.ENCODER.JOINT else JointProjection(**widths),
+        head=head,
         objective=_objective(cfg.MODEL.LOSS),
         temperature=node.TEMPERATURE,
     )

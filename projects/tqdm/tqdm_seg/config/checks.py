@@ -14,6 +14,8 @@ from .defaults import plain
 _CHOICES = {
     "MODEL.META_ARCHITECTURE": ("TQDM", "IBAFormer", "ZeroShotCLIP"),
     "MODEL.TQDM.QUERIES": ("text", "random"),
+    "MODEL.TQDM.HEAD": ("mask", "light", "none"),
+    "MODEL.ENCODER.ADAPTERS.START": ("zero", "minor"),
     "MODEL.LOSS.MATCHING": ("fixed", "bipartite"),
     "MODEL.IBAFORMER.VARIANT": tuple(MIT_VARIANTS),
     "MODEL.IBAFORMER.ATTENTION": ("eiba", "miba", "self"),
@@ -30,13 +32,14 @@ _RANGES: dict[str, tuple[Callable[[Any], bool], str]] = {
         """MODEL.ENCODER.SCALE MODEL.ENCODER.IMAGE_SIZE MODEL.TQDM.TEMPERATURE MODEL.TQDM.HEADS
         MODEL.LOSS.POINTS MODEL.LOSS.NO_OBJECT_WEIGHT DATALOADER.RARE_CLASS.TEMPERATURE
         SOLVER.IMS_PER_BATCH SOLVER.MAX_ITER SOLVER.BASE_LR SOLVER.ACCUMULATION_STEPS
-        SOLVER.CHECKPOINT_PERIOD SOLVER.CHECKPOINTS_KEPT TEST.WINDOW TEST.STRIDE""",
+        SOLVER.CHECKPOINT_PERIOD SOLVER.CHECKPOINTS_KEPT TEST.WINDOW TEST.STRIDE
+        MODEL.ENCODER.ADAPTERS.RANK""",
     ),
     "at least 0": (
         lambda value: 0 <= value < math.inf,
         """MODEL.TEXT.PROMPT_LENGTH DATALOADER.NUM_WORKERS DATALOADER.RARE_CLASS.MIN_PIXELS
         SOLVER.BACKBONE_MULTIPLIER SOLVER.WEIGHT_DECAY SOLVER.WARMUP_ITERS SOLVER.MIN_LR
-        TEST.CROSS_SAMPLE_BATCH TEST.EVAL_PERIOD""",
+        TEST.CROSS_SAMPLE_BATCH TEST.EVAL_PERIOD MODEL.ENCODER.ADAPTERS.BLOCKS""",
     ),
     "from 0 to 1": (lambda value: 0 <= value <= 1, "INPUT.RICA_PROBABILITY"),
     "at least 0 and below 1": (lambda value: 0 <= value < 1, "SOLVER.EMA_DECAY"),
@@ -72,6 +75,8 @@ def check_config(cfg: CfgNode) -> None:
             f"TEST.STRIDE ({cfg.TEST.STRIDE}) is larger than TEST.WINDOW ({cfg.TEST.WINDOW}), "
             "so some pixels would be in no window."
         )
+    if cfg.MODEL.ENCODER.ADAPTERS.BLOCKS and not cfg.MODEL.ENCODER.FROZEN:
+        raise UserError("Adapters are for a frozen encoder: set MODEL.ENCODER.FROZEN to True.")
     if cfg.MODEL.TQDM.WIDTH % math.lcm(8, cfg.MODEL.TQDM.HEADS):
         raise UserError("MODEL.TQDM.WIDTH must be a multiple of 8 and of MODEL.TQDM.HEADS.")
 

@@ -40,12 +40,17 @@ def _add_model(model: CfgNode) -> None:
     encoder = model.ENCODER = CfgNode()
     encoder.NAME = "vit_base_patch16_clip_quickgelu_224"  # a timm model
     encoder.WEIGHTS = _CLIP  # a Hugging Face id, a folder or a file; empty: random weights
-    encoder.JOINT = True  # it was trained with the text encoder, and projects to its space
+    encoder.JOINT = True  # it shares the text encoder's space; False: a projection is learned
     encoder.IMAGE_SIZE = 512  # the input size that the learned position table is kept at
     encoder.SCALE = 1.0  # enlarges crops and windows for the encoder
     encoder.ALIGN_PATCHES = True  # False only for the authors' checkpoints
     encoder.DROP_PATH = 0.1
     encoder.WIDTH = encoder.DEPTH = encoder.HEADS = 0  # 0: the timm model's own
+    encoder.FROZEN = False  # True: only its adapters train, if it has any
+    adapters = encoder.ADAPTERS = CfgNode()
+    adapters.BLOCKS = 0  # how many of the last blocks get low-rank adapters
+    adapters.RANK = 16
+    adapters.START = "zero"  # or minor: the weights' smallest singular directions
 
     text = model.TEXT = CfgNode()
     text.WEIGHTS = _CLIP
@@ -58,7 +63,7 @@ def _add_model(model: CfgNode) -> None:
     tqdm = model.TQDM = CfgNode()
     tqdm.QUERIES = "text"  # or random
     tqdm.TEXT_TO_PIXEL = True
-    tqdm.MASK_HEAD = True  # False: the score map is the prediction (the paper's Appendix B)
+    tqdm.HEAD = "mask"  # or light (tqdm+), or none: the score map is the prediction (Appendix B)
     tqdm.WIDTH, tqdm.HEADS, tqdm.FFN_WIDTH = 256, 8, 2048
     tqdm.CONTEXT_LAYERS, tqdm.PIXEL_LAYERS, tqdm.DECODER_LAYERS = 3, 6, 9
     tqdm.TEMPERATURE = 0.07  # of the score map

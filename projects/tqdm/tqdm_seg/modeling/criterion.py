@@ -37,7 +37,7 @@ class MaskCriterion:
 
         class_loss = self._class_loss(predictions.class_logits, matched, targets.classes)
         mask_loss, dice_loss = self._mask_losses(predictions.mask_logits[matched], targets)
-        count = _mean_over_devices(class_loss.new_tensor(len(queries))).clamp(min=1)
+        count = _mask_count(targets)
         return {
             "loss_class": self.class_weight * class_loss,
             "loss_mask": self.mask_weight * mask_loss.sum(0) / count,
@@ -65,10 +65,7 @@ class MaskCriterion:
         sampled = sampled.view(masks, outputs, points.shape[2])
         # Binary cross-entropy with each point's ignored share left out; `truth` has none of it.
         entropy = (known * F.softplus(sampled) - truth * sampled).sum(-1)
-        probabilities = sampled.sigmoid()
-        overlap = (probabilities * truth).sum(-1)
-        sizes = (probabilities * known).sum(-1) + truth.sum(-1)
-        return entropy / known.sum(-1).clamp(min=1), 1 - (2 * overlap + 1) / (sizes + 1)
+        return entropy / known.sum(-1).clamp(min=1), _dice(sampled.sigmoid(), truth, known)
 
     def choose_points(self, logits: Tensor, known: Tensor | None) -> Tensor:
         """PointRend's importance sampling, drawn afresh for each mask and output."""
@@ -87,8 +84,24 @@ class MaskCriterion:
         return chosen
 
 
-def _mean_over_devices(value: Tensor) -> Tensor:
+def softmax_dice(logits: Tensor, labels: Tensor) -> Tensor:
+    """The mean dice loss of the classes present, for (B, K, H, W) logits that compete per pixel."""
+    targets = make_targets(labels, ignored_is_background=False)
+    assert targets.known is not None
+    probabilities = logits.softmax(1)[targets.images, targets.classes].flatten(1)
+    losses = _dice(probabilities, targets.masks.flatten(1), targets.known.flatten(1))
+    return losses.sum() / _mask_count(targets)
+
+
+def _dice(probabilities: Tensor, truth: Tensor, known: Tensor) -> Tensor:
+    overlap = (probabilities * truth).sum(-1)
+    return 1 - (2 * overlap + 1) / ((probabilities * known).sum(-1) + truth.sum(-1) + 1)
+
+
+def _mask_count(targets: Targets) -> Tensor:
+    """The mean over devices, and at least 1."""
+    count = targets.masks.new_tensor(len(targets.masks))
     if dist.is_available() and dist.is_initialized():
-        dist.all_reduce(value)
-        value /= dist.get_world_size()
-    return value
+        dist.all_reduce(count)
+        count /= dist.get_world_size()
+    return count.clamp(min=1)

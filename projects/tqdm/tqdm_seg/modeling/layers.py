@@ -35,6 +35,13 @@ def per_cell(layer: Callable[[Tensor], Tensor], maps: Tensor) -> Tensor:
     return layer(maps.permute(0, 2, 3, 1)).permute(0, 3, 1, 2)
 
 
+def cells_to_blocks(maps: Tensor) -> Tensor:
+    """(B, 2 2 C, h, w) to (B, C, 2h, 2w), channels last."""
+    batch, channels, height, width = maps.shape
+    blocks = maps.permute(0, 2, 3, 1).unflatten(3, (2, 2, channels // 4)).transpose(2, 3)
+    return blocks.reshape(batch, 2 * height, 2 * width, channels // 4).permute(0, 3, 1, 2)
+
+
 def linear_from(weight: Tensor, bias: Tensor | None) -> nn.Linear:
     layer = nn.Linear(weight.shape[1], weight.shape[0], bias=bias is not None, device="meta")
     layer.weight = nn.Parameter(weight.detach(), requires_grad=False)

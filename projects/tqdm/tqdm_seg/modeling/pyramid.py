@@ -5,14 +5,7 @@ from collections.abc import Sequence
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from .layers import linear_from, per_cell
-
-
-def _cells_to_blocks(maps: Tensor) -> Tensor:
-    """(B, 2 2 C, h, w) to (B, C, 2h, 2w), channels last."""
-    batch, channels, height, width = maps.shape
-    blocks = maps.permute(0, 2, 3, 1).unflatten(3, (2, 2, channels // 4)).transpose(2, 3)
-    return blocks.reshape(batch, 2 * height, 2 * width, channels // 4).permute(0, 3, 1, 2)
+from .layers import cells_to_blocks, linear_from, per_cell
 
 
 class Upsample(nn.Module):
@@ -35,7 +28,7 @@ class Upsample(nn.Module):
         return weight.mT.flatten(0, 2), bias.repeat(4)
 
     def forward(self, maps: Tensor) -> Tensor:
-        return _cells_to_blocks(per_cell(lambda x: F.linear(x, *self.composed()), maps))
+        return cells_to_blocks(per_cell(lambda x: F.linear(x, *self.composed()), maps))
 
     def folded(self) -> nn.Module:
         return _ComposedUpsample(linear_from(*self.composed()))
@@ -47,7 +40,7 @@ class _ComposedUpsample(nn.Module):
         self.linear = linear
 
     def forward(self, maps: Tensor) -> Tensor:
-        return _cells_to_blocks(per_cell(self.linear, maps))
+        return cells_to_blocks(per_cell(self.linear, maps))
 
 
 class Pyramid(nn.Module):

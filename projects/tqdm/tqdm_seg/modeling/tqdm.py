@@ -7,9 +7,10 @@ import torch
 from torch import Tensor, nn
 
 from .context_decoder import ContextDecoder
-from .criterion import MaskCriterion
+from .criterion import MaskCriterion, softmax_dice
 from .image_encoder import ImageEncoder, ImageFeatures
-from .layers import FrozenLinear, copy_sharing_tensors, to_tokens
+from .layers import FrozenLinear, copy_sharing_tensors, resize, to_tokens
+from .light_head import JointProjection, LightHead
 from .network import Network, Normalize
 from .pixel_decoder import PixelDecoder, PixelFeatures
 from .pyramid import Pyramid
@@ -57,13 +58,14 @@ class Tqdm(Network):
         encoder: ImageEncoder,
         classes: PromptedClasses | ClassEmbeddings,
         context_decoder: ContextDecoder | None,
-        head: MaskHead | None,
+        head: MaskHead | LightHead | None,
         objective: Objective,
+        projection: JointProjection | None = None,
         temperature: float = 0.07,
     ) -> None:
         super().__init__()
         self.normalize, self.encoder, self.classes = normalize, encoder, classes
-        self.context_decoder, self.head = context_decoder, head
+        self.projection, self.context_decoder, self.head = projection, context_decoder, head
         self.objective, self.temperature = objective, temperature
         # A list keeps the frozen copy out of the state dict, and out of reach of train().
         self._initial_encoder: list[ImageEncoder] = []
@@ -71,40 +73,62 @@ class Tqdm(Network):
     def encode(self, images: Tensor) -> tuple[ImageFeatures, Tensor]:
         """The image's features and the class embeddings t, (B, K, C)."""
         image = self.encoder(self.normalize(images))
+        if self.projection is not None:
+            image = image._replace(dense=self.projection(image.taps))
         text = self.classes().expand(images.shape[0], -1, -1)
         if self.context_decoder is not None:
-            tokens = torch.cat([image.class_token[:, None], to_tokens(image.dense)], 1)
+            tokens = to_tokens(image.dense)
+            if self.projection is None:  # otherwise the class token is in another space
+                tokens = torch.cat([image.class_token[:, None], tokens], 1)
             text = self.context_decoder(text, tokens)
         return image, text
 
     def forward(self, images: Tensor) -> Tensor:
         image, text = self.encode(images)
-        if self.head is None:
-            return score_map(text, image.dense) / self.temperature
-        return class_scores(self.head(image, text, every_output=False).predictions)
+        if isinstance(self.head, MaskHead):
+            return class_scores(self.head(image, text, every_output=False).predictions)
+        logits = self._score_logits(image, text)
+        return logits if self.head is None else self.head(image.taps, text, logits)
+
+    def _score_logits(self, image: ImageFeatures, text: Tensor) -> Tensor:
+        return score_map(text, image.dense) / self.temperature
 
     def losses(self, images: Tensor, labels: Tensor) -> dict[str, Tensor]:
-        objective, losses = self.objective, {}
+        objective = self.objective
         if objective.vision_weight:  # first, while no activations are held
             if not self._initial_encoder:
                 self.start_training()
             with torch.no_grad():
                 initial_token = self._initial_encoder[0](self.normalize(images)).class_token
         image, text = self.encode(images)
-        decoded = None if self.head is None else self.head(image, text, every_output=True)
+        logits = self._score_logits(image, text)
+        losses = self._head_losses(image, text, logits, labels)
         with torch.autocast(images.device.type, enabled=False):
-            if decoded is not None:
-                terms = objective.masks(decoded.predictions, labels)
-                losses = {name: per_output.sum() for name, per_output in terms.items()}
             if weight := objective.language_weight:
                 assert isinstance(self.classes, PromptedClasses)
                 losses["loss_language"] = weight * language_loss(text, self.classes.templated())
             if weight := objective.vision_language_weight:
-                logits = score_map(text, image.dense) / self.temperature
                 losses["loss_vision_language"] = weight * pixel_loss(logits, labels)
             if weight := objective.vision_weight:
                 losses["loss_vision"] = weight * vision_loss(image.class_token, initial_token)
         return losses
+
+    def _head_losses(
+        self, image: ImageFeatures, text: Tensor, logits: Tensor, labels: Tensor
+    ) -> dict[str, Tensor]:
+        criterion, in_fp32 = self.objective.masks, torch.autocast(labels.device.type, enabled=False)
+        if self.head is None:
+            return {}
+        if isinstance(self.head, MaskHead):
+            predictions = self.head(image, text, every_output=True).predictions
+            with in_fp32:
+                return {name: terms.sum() for name, terms in criterion(predictions, labels).items()}
+        masks = resize(self.head(image.taps, text, logits).contiguous(), labels.shape[-2:])
+        with in_fp32:
+            return {
+                "loss_mask": criterion.mask_weight * pixel_loss(masks, labels),
+                "loss_dice": criterion.dice_weight * softmax_dice(masks, labels),
+            }
 
     def is_pretrained(self, parameter_name: str) -> bool:
         # The released code keeps the necks in its backbone, although they start from scratch.
