@@ -4,10 +4,13 @@ import cv2
 import numpy as np
 import pytest
 import torch
+from numpy.random import default_rng
+from PIL import ExifTags, Image
 
-from tests.helpers import noise, tiny_config
+from tests.helpers import noise, save, tiny_config
 from tqdm_seg.data.augment import Augmentation, Crop, jitter_colours, rica
 from tqdm_seg.data.generated import generated_dataset
+from tqdm_seg.data.images import read_image, read_top
 from tqdm_seg.data.loader import training_samples
 from tqdm_seg.data.sampling import EpochSampler, RareClassSampler
 from tqdm_seg.data.scan import scan
@@ -30,6 +33,24 @@ def test_a_crop_equals_resizing_everything_and_then_cutting():
         )
 
 
+@pytest.mark.parametrize("kind", ["rgb", "grey", "16-bit", "palette", "alpha", "turned", "jpeg"])
+def test_decoding_only_the_needed_rows_changes_no_crop(kind, tmp_path):
+    pixels, exif = noise(300, 200), Image.Exif()
+    exif[ExifTags.Base.Orientation] = 6 if kind == "turned" else 1
+    arrays = {
+        "grey": pixels[..., 0],
+        "palette": pixels[..., 0],
+        "16-bit": pixels[..., 0].astype(np.uint16) * 257,
+        "alpha": np.dstack([pixels, pixels[..., 0]]),
+    }
+    path = tmp_path / ("a.jpg" if kind == "jpeg" else "a.png")
+    whole = read_image(save(path, arrays.get(kind, pixels), kind == "palette", exif=exif))
+    augment, labels = Augmentation(crop_size=(32, 32)), whole[..., 0] % 5
+    for seed in range(25):
+        actual = augment(lambda rows: read_top(path, rows), labels, default_rng(seed))
+        assert np.array_equal(actual[0], augment(lambda _: whole, labels, default_rng(seed))[0])
+
+
 def test_images_and_labels_stay_aligned_and_crops_hold_the_wanted_class():
     labels = np.zeros((100, 200), np.uint8)
     labels[50:], labels[40:60, 20:40] = 1, 2
@@ -37,7 +58,9 @@ def test_images_and_labels_stay_aligned_and_crops_hold_the_wanted_class():
     augment = Augmentation(crop_size=(64, 64), scale_range=(0.7, 1.3), colour_jitter=False)
     hits = {}
     for wanted in (None, (2, 50)):
-        crops = [augment(image, labels, np.random.default_rng(i), wanted) for i in range(60)]
+        crops = [
+            augment(lambda _: image, labels, rng, wanted) for rng in map(default_rng, range(60))
+        ]
         assert all(np.mean(pixels[..., 0] == 100 * truth) > 0.85 for pixels, truth in crops)
         hits[wanted] = np.mean([(truth == 2).sum() > 50 for _, truth in crops])
     assert hits[None] < 0.5 and hits[2, 50] > 0.9

@@ -19,9 +19,10 @@ def test_equals_fused_attention(dtype, tolerance, causal):
 
 
 @pytest.mark.parametrize(("dtype", "tolerance"), [(torch.float32, 1e-5), (torch.bfloat16, 0.04)])
-def test_gradients_and_masks_pass_through(dtype, tolerance):
-    inputs = torch.randn(3, 1, 2, 260, 8, requires_grad=True)
-    for mask in (None, torch.rand(260, 260) > 0.5):
+@pytest.mark.parametrize("tokens", [260, 730])  # the weights are kept; they are recomputed
+def test_gradients_and_masks_pass_through(dtype, tolerance, tokens):
+    inputs = torch.randn(3, 1, 2, tokens, 8, requires_grad=True)
+    for mask in (None, torch.rand(tokens, tokens) > 0.5):
         expected = F.scaled_dot_product_attention(*inputs, attn_mask=mask)
         with cpu_attention.faster_attention(torch.device("cpu")):
             actual = F.scaled_dot_product_attention(*inputs.to(dtype), attn_mask=mask)

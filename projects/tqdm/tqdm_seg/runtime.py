@@ -14,6 +14,7 @@ PRECISIONS = {
     "fp16": torch.float16,
     "int8": torch.bfloat16,  # what the layers between the int8 products use
 }
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # from <malloc.h>
 
 
 def choose_device(name: str | torch.device | None) -> torch.device:
@@ -52,11 +53,19 @@ def autocast(device: torch.device, precision: str) -> torch.autocast:
     return torch.autocast(device.type, PRECISIONS[precision])
 
 
+def keep_freed_memory() -> None:
+    """For training on a CPU, where each step needs again all that the last one freed."""
+    _tune_glibc({_M_TRIM_THRESHOLD: -1})
+
+
 @functools.cache
 def _reuse_freed_memory() -> None:
     """Stops glibc from returning each large tensor to the kernel, to fault it in again later."""
+    largest_allowed = 32 * 2**20
+    _tune_glibc({_M_MMAP_THRESHOLD: largest_allowed, _M_TRIM_THRESHOLD: 512 * 2**20})
+
+
+def _tune_glibc(settings: dict[int, int]) -> None:
     if platform.libc_ver()[0] == "glibc":
-        trim_threshold, mmap_threshold = -1, -3  # from <malloc.h>
-        libc = ctypes.CDLL(None)
-        libc.mallopt(mmap_threshold, 32 * 2**20)  # the largest value it takes
-        libc.mallopt(trim_threshold, 512 * 2**20)
+        for parameter, value in settings.items():
+            ctypes.CDLL(None).mallopt(parameter, value)

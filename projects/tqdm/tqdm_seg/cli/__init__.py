@@ -2,6 +2,7 @@
 
 import argparse
 import logging
+import os
 import sys
 from collections.abc import Callable, Sequence
 from importlib import import_module
@@ -21,6 +22,8 @@ COMMANDS = {
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Each command's module has `add_arguments(parser)` and `run(args)`, which returns a status."""
+    # Huge pages make large tensors cheaper to allocate. Torch reads this once, so it comes first.
+    os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
     arguments = sys.argv[1:] if arguments is None else arguments
     parser = argparse.ArgumentParser("tqdm-seg", description="Domain-generalized segmentation.")
     parser.add_argument("--version", action="version", version=__version__)

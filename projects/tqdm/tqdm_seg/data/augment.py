@@ -4,6 +4,7 @@ A crop is chosen on the labels alone, and only its own pixels are ever resampled
 draw costs almost nothing.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import cv2
@@ -35,6 +36,10 @@ class Crop:
         )
         return labels[rows, columns[0] : columns[-1] + 1].take(columns - columns[0], axis=1)
 
+    def rows_needed(self, height: int) -> int:
+        """How far down an image of this height the interpolation reaches."""
+        return (self.corner[0] + self.size[0]) * height // self.scaled[0] + 2
+
     def of_image(self, image: Bytes) -> Bytes:
         """Equals OpenCV's bilinear resize, then a slice, up to rounding."""
         step_y, step_x = np.divide(image.shape[:2], self.scaled)
@@ -60,17 +65,20 @@ class Augmentation:
 
     def __call__(
         self,
-        image: Bytes,
+        read_rows: Callable[[int], Bytes],
         labels: Bytes,
         rng: np.random.Generator,
         wanted: tuple[int, float] | None = None,
     ) -> tuple[Bytes, Bytes]:
-        """At most `crop_size` pixels. `wanted` is a class, and the pixel count it should exceed."""
+        """At most `crop_size` pixels. `wanted` is a class, and the pixel count it should exceed.
+
+        `read_rows(n)` returns the image, of which only the first n rows will be looked at.
+        """
         for _ in range(1 + REDRAWS):
             crop, cropped, counts = self._draw_crop(labels, rng)
             if wanted is None or counts[wanted[0]] > wanted[1]:
                 break
-        image = crop.of_image(image)
+        image = crop.of_image(read_rows(crop.rows_needed(len(labels))))
         if self.flip and rng.random() < 0.5:
             image, cropped = np.asarray(cv2.flip(image, 1)), np.asarray(cv2.flip(cropped, 1))
         if self.colour_jitter:

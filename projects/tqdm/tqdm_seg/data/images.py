@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 from PIL import ExifTags, Image, ImageCms, ImageOps, UnidentifiedImageError
+from PIL.PngImagePlugin import PngImageFile
 
 from ..errors import UserError, first_line
 
@@ -96,6 +97,20 @@ def read_image(source: ImageLike) -> Bytes:
     with open_image(source) as image:
         ImageOps.exif_transpose(image, in_place=True)
         return _from_pillow(image)
+
+
+def read_top(path: Path, rows: int) -> Bytes:
+    """As `read_image`, but only the first `rows` rows are sure to be filled in.
+
+    A PNG is one stream from top to bottom, so decoding can stop where a crop ends.
+    """
+    with open_image(path) as image:
+        if isinstance(image, PngImageFile) and not image.info.get("interlace"):
+            extents = 0, 0, image.width, min(rows, image.height)
+            image.tile = [tile._replace(extents=extents) for tile in image.tile]
+            if image.getexif().get(ExifTags.Base.Orientation, 1) == 1:
+                return _from_pillow(image)
+    return read_image(path)
 
 
 def _from_pillow(image: Image.Image) -> Bytes:

@@ -9,6 +9,7 @@ from collections import deque
 from collections.abc import Callable, Generator, Iterable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
@@ -17,7 +18,7 @@ import torch
 from ..config import CfgNode
 from .augment import Augmentation
 from .dataset import Frame
-from .images import read_image
+from .images import read_top
 from .sampling import Draw, EpochSampler, RareClassSampler
 from .scan import Scan
 
@@ -56,7 +57,8 @@ class TrainingSamples:
         rng = np.random.default_rng([self.seed, index])
         place, wanted = self.sampler(index, rng)
         frame = self.frames[place]
-        image, labels = self.augmentation(read_image(frame.image), frame.read_labels(), rng, wanted)
+        read_rows = partial(read_top, frame.image)
+        image, labels = self.augmentation(read_rows, frame.read_labels(), rng, wanted)
         return {
             "file_name": str(frame.image),
             "image": torch.from_numpy(image).permute(2, 0, 1),

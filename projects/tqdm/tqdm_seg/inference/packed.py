@@ -9,12 +9,10 @@ from typing import cast
 
 import torch
 from timm.layers import Mlp
-from timm.layers.activations import QuickGELU
 from torch import Tensor, nn
 
-from ..modeling.layers import linear_from
+from ..modeling.layers import QuickGELU, linear_from
 
-_QUICK_GELU_GAIN = 1.702
 _TYPICAL_ROWS = 1024  # a hint for the layout; any number of rows works
 _INT8_MIN_WEIGHTS = 2**19  # below this, quantising the input costs more than it saves
 
@@ -86,7 +84,7 @@ def pack(module: nn.Module, dtype: torch.dtype, *, int8: bool) -> nn.Module | No
     activation = {nn.ReLU: "relu", nn.GELU: "gelu", QuickGELU: "swish"}.get(type(module.act))
     if activation is None or getattr(module.act, "approximate", "none") != "none":
         return None
-    if activation == "swish":  # x sigmoid(a x) = swish(a x) / a
-        first = linear_from(first.weight * _QUICK_GELU_GAIN, first.bias * _QUICK_GELU_GAIN)
-        second = linear_from(second.weight / _QUICK_GELU_GAIN, second.bias)
+    if activation == "swish":
+        first = linear_from(first.weight * QuickGELU.GAIN, first.bias * QuickGELU.GAIN)
+        second = linear_from(second.weight / QuickGELU.GAIN, second.bias)
     return nn.Sequential(packed(first, activation), packed(second))

@@ -5,13 +5,13 @@ from typing import Any, NamedTuple
 import timm
 import torch
 import torch.nn.functional as F
-from timm.layers import resample_abs_pos_embed
+from timm.layers import activations, resample_abs_pos_embed
 from timm.models import Eva, VisionTransformer
 from torch import Tensor, nn
 
 from ..errors import UserError, suggestion
 from ..ops.cpu_attention import faster_attention
-from .layers import run_layer, to_map, to_tokens
+from .layers import QuickGELU, run_layer, to_map, to_tokens
 
 
 class ImageFeatures(NamedTuple):
@@ -35,6 +35,9 @@ def create_trunk(name: str, *, joint_width: int, **options: Any) -> VisionTransf
         raise UserError(f"{name!r} pools its tokens, so it has no dense final norm.")
     if joint_width and isinstance(trunk, VisionTransformer):
         trunk.head.register_parameter("bias", None)  # CLIP's projection has none
+    for module in list(trunk.modules()):
+        if isinstance(getattr(module, "act", None), activations.QuickGELU):
+            module.act = QuickGELU()
     return trunk
 
 

@@ -80,6 +80,15 @@ def feed_forward(width: int, hidden: int) -> Mlp:
     return Mlp(width, hidden, act_layer=nn.ReLU)
 
 
+class QuickGELU(nn.Module):
+    """CLIP's x sigmoid(a x), as swish(a x) / a: it keeps one tensor fewer for the backward pass."""
+
+    GAIN = 1.702
+
+    def forward(self, x: Tensor) -> Tensor:
+        return F.silu(self.GAIN * x).div_(self.GAIN)
+
+
 class FrozenLinear(nn.Linear):
     """Keeps its weight in autocast's format; autocast would convert it again in every step."""
 

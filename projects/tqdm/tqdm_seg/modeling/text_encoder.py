@@ -6,13 +6,13 @@ from typing import Any
 
 import torch
 import torch.nn.functional as F
-from timm.layers.activations import QuickGELU
 from timm.models.vision_transformer import Block
 from torch import Tensor, nn
 from torch.nn.utils.rnn import pad_sequence
 
 from ..errors import UserError
 from ..ops.cpu_attention import faster_attention
+from .layers import QuickGELU
 
 START, END, VOCABULARY = 49406, 49407, 49408
 

@@ -13,9 +13,13 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
+from torch.utils.checkpoint import checkpoint
 
 HAS_ONEDNN = torch.backends.mkldnn.is_available() and platform.machine() in ("x86_64", "AMD64")
 CACHE_LOGITS = 2**21  # logits in one product; smaller heads are grouped up to this many
+RECOMPUTED_GROUP = (
+    4  # heads so large that only this many fit do not keep their weights for backward
+)
 
 
 def attention(query: Tensor, key: Tensor, value: Tensor, *, is_causal: bool = False) -> Tensor:
@@ -28,13 +32,19 @@ def attention(query: Tensor, key: Tensor, value: Tensor, *, is_causal: bool = Fa
             logits = logits + logits.new_full(logits.shape[-2:], -torch.inf).triu(1)
         return logits.softmax(-1)
 
+    def attend(q: Tensor, k: Tensor, v: Tensor) -> Tensor:
+        return weights(q @ k.mT) @ v
+
     if query.dtype == torch.float32:
         heads = zip(queries, keys, values, strict=True)
         outputs = [_product(weights(_product(q, k)), v.T)[None] for q, k, v in heads]
     else:
         group = max(1, CACHE_LOGITS // (query.shape[2] * key.shape[2]))
         groups = zip(queries.split(group), keys.split(group), values.split(group), strict=True)
-        outputs = [weights(q @ k.mT) @ v for q, k, v in groups]
+        if torch.is_grad_enabled() and group <= RECOMPUTED_GROUP:
+            outputs = [checkpoint(attend, *qkv, use_reentrant=False) for qkv in groups]
+        else:
+            outputs = [attend(*qkv) for qkv in groups]
     return torch.cat(outputs).unflatten(0, query.shape[:2])
 
 
