@@ -6,6 +6,7 @@
 namespace {
 
 constexpr int kBlockThreads = 256;
+constexpr int kMinBlocks = 2;  // per multiprocessor; left to itself, ptxas spills to fit more
 
 // The bodies are device-only, but Thread calls them from code that is also built for the host.
 struct WarpTeam {
@@ -36,7 +37,8 @@ struct WarpTeam {
 };
 
 template <typename Worker, bool kBackward>
-__global__ void __launch_bounds__(kBlockThreads) kernel(const Problem p, int64_t count) {
+__global__ void __launch_bounds__(kBlockThreads, kMinBlocks)
+    kernel(const Problem p, int64_t count) {
   const int64_t index = int64_t(blockIdx.x) * kBlockThreads + threadIdx.x;
   if (index >= count) return;
   if constexpr (kBackward) Worker(p, index).template backward<WarpTeam>();
