@@ -105,7 +105,8 @@ class PixelLayer(nn.Module):
         z = self.deform_norm(z + self.deform(z + positions, z, centres, shapes))
         if text is not None:
             z = self.text_norm(z + self.text_attn(z + positions, *text))
-        return self.ffn_norm(z + self.ffn(z))
+        # Its hidden layer is the largest activation, and one product brings it back.
+        return self.ffn_norm(z + run_layer(self.ffn, z, recompute=z.is_cpu))
 
 
 class PixelDecoder(nn.Module):
