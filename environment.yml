@@ -5,16 +5,16 @@ channels:
   - nodefaults
 dependencies:
   - python=3.12
-  - detectron2=0.6=cpu*
+  - detectron2 0.6.* cpu*
   - timm>=1.0.27
   - open-clip-torch>=3
-  - py-opencv=*=headless*
+  - py-opencv * headless*
   - matplotlib-base
   - scipy
   - tensorboard
   - safetensors
   - onnx
-  - onnxruntime=*=*cpu
+  - onnxruntime * *cpu
   - onnxscript
   - cxx-compiler
   - pip
