@@ -17,9 +17,8 @@ from torch.utils.checkpoint import checkpoint
 
 HAS_ONEDNN = torch.backends.mkldnn.is_available() and platform.machine() in ("x86_64", "AMD64")
 CACHE_LOGITS = 2**21  # logits in one product; smaller heads are grouped up to this many
-RECOMPUTED_GROUP = (
-    4  # heads so large that only this many fit do not keep their weights for backward
-)
+# Heads so large that at most this many fit in a product recompute their weights for backward.
+RECOMPUTED_GROUP = 4
 
 
 def attention(query: Tensor, key: Tensor, value: Tensor, *, is_causal: bool = False) -> Tensor:
