@@ -6,6 +6,9 @@ from pathlib import Path
 import pytest
 import torch
 
+needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
+DEVICES = ["cpu", pytest.param("cuda", marks=needs_gpu)]
+
 
 @pytest.fixture(scope="session", autouse=True)
 def private_cache(tmp_path_factory):

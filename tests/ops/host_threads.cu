@@ -10,12 +10,17 @@ struct SerialTeam {
   INLINE static void store_sum(Real* target, Real term, int) { *target += term; }
 };
 
-template <typename Worker>
+template <typename Worker, bool kBackward>
 struct Loop {
-  static void run(const Problem& p, bool backward) {
-    for (int64_t index = 0; index < Worker::count(p); ++index)
-      backward ? Worker(p, index).template backward<SerialTeam>() : Worker(p, index).forward();
+  static void run(const Problem& p) {
+    for (uint32_t image_and_head = 0; image_and_head < p.batch * p.heads; ++image_and_head)
+      for (int64_t index = 0; index < Worker::per_head(p); ++index) {
+        const Worker worker(p, image_and_head, index);
+        kBackward ? worker.template backward<SerialTeam>() : worker.forward();
+      }
   }
 };
 
-extern "C" void run_threads(const Problem* p, int backward) { dispatch<Loop>(*p, backward != 0); }
+extern "C" void run_threads(const Problem* p, int backward) {
+  backward ? dispatch<Loop, true>(*p) : dispatch<Loop, false>(*p);
+}

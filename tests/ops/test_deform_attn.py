@@ -3,14 +3,14 @@ import logging
 import pytest
 import torch
 
+from tests.conftest import DEVICES, needs_gpu
 from tests.ops.cases import assert_same, problem, results
 from tqdm_seg.ops import ms_deform_attn, ms_deform_attn_reference, native
 
-needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
 DTYPES = [torch.float32, torch.float64, torch.float16, torch.bfloat16]
 
 
-@pytest.fixture(params=["cpu", pytest.param("cuda", marks=needs_gpu)])
+@pytest.fixture(params=DEVICES)
 def device(request):
     assert native.library(request.param) is not None, "the kernel was not built"
     return request.param

@@ -50,15 +50,15 @@ def _check(value: Tensor, shapes: list[int], locations: Tensor, weights: Tensor)
             raise ValueError(f"{name} is on {tensor.device}, but value is on {value.device}")
     if value.ndim != 4:
         raise ValueError(f"value must be (B, S, heads, channels), not {tuple(value.shape)}")
-    batch, cells, heads, _ = value.shape
+    batch, cells, heads, channels = value.shape
     levels = len(shapes) // 2
     if len(shapes) % 2 or not 1 <= levels <= native.MAX_LEVELS or min(shapes) < 1:
         raise ValueError(f"spatial_shapes must be 1 to {native.MAX_LEVELS} positive (h, w) pairs")
     area = sum(shapes[2 * level] * shapes[2 * level + 1] for level in range(levels))
     if area != cells:
         raise ValueError(f"spatial_shapes cover {area} cells, but value has {cells}")
-    if cells >= 2**31:
-        raise ValueError(f"value has {cells} cells; the limit is 2**31")
+    if max(cells, heads * channels) >= 2**31:
+        raise ValueError(f"value is {tuple(value.shape)}; the limit is 2**31 cells or channels")
     if weights.ndim != 5 or (weights.shape[0], *weights.shape[2:4]) != (batch, heads, levels):
         raise ValueError(
             f"attention_weights must be ({batch}, Q, {heads}, {levels}, points), "

@@ -36,28 +36,29 @@ struct WarpTeam {
   }
 };
 
+// As a grid constant, the problem's level tables can be indexed without a copy in local memory.
 template <typename Worker, bool kBackward>
 __global__ void __launch_bounds__(kBlockThreads, kMinBlocks)
-    kernel(const Problem p, int64_t count) {
-  const int64_t index = int64_t(blockIdx.x) * kBlockThreads + threadIdx.x;
-  if (index >= count) return;
-  if constexpr (kBackward) Worker(p, index).template backward<WarpTeam>();
-  else Worker(p, index).forward();
+    kernel(const __grid_constant__ Problem p, uint32_t blocks_per_head) {
+  const int64_t index = int64_t(blockIdx.x % blocks_per_head) * kBlockThreads + threadIdx.x;
+  if (index >= Worker::per_head(p)) return;
+  const Worker worker(p, blockIdx.x / blocks_per_head, index);
+  if constexpr (kBackward) worker.template backward<WarpTeam>();
+  else worker.forward();
 }
 
-template <typename Worker>
+template <typename Worker, bool kBackward>
 struct Launch {
-  static void run(const Problem& p, cudaStream_t stream, bool backward) {
-    const int64_t count = Worker::count(p);
-    const unsigned blocks = unsigned((count + kBlockThreads - 1) / kBlockThreads);
-    if (count == 0) return;
-    if (backward) kernel<Worker, true><<<blocks, kBlockThreads, 0, stream>>>(p, count);
-    else kernel<Worker, false><<<blocks, kBlockThreads, 0, stream>>>(p, count);
+  static void run(const Problem& p, cudaStream_t stream) {
+    const int64_t blocks_per_head = (Worker::per_head(p) + kBlockThreads - 1) / kBlockThreads;
+    if (const int64_t blocks = p.batch * p.heads * blocks_per_head)
+      kernel<Worker, kBackward><<<blocks, kBlockThreads, 0, stream>>>(p, blocks_per_head);
   }
 };
 
-const char* launch(const Problem& p, cudaStream_t stream, bool backward) {
-  dispatch<Launch>(p, stream, backward);
+template <bool kBackward>
+const char* launch(const Problem& p, cudaStream_t stream) {
+  dispatch<Launch, kBackward>(p, stream);
   const cudaError_t status = cudaGetLastError();
   return status == cudaSuccess ? nullptr : cudaGetErrorString(status);
 }
@@ -66,8 +67,8 @@ const char* launch(const Problem& p, cudaStream_t stream, bool backward) {
 
 // Both return an error message, or null.
 extern "C" const char* deform_forward(const Problem* p, cudaStream_t stream) {
-  return launch(*p, stream, false);
+  return launch<false>(*p, stream);
 }
 extern "C" const char* deform_backward(const Problem* p, cudaStream_t stream) {
-  return launch(*p, stream, true);
+  return launch<true>(*p, stream);
 }

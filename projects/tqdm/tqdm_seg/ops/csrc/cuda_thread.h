@@ -1,7 +1,7 @@
 // What one CUDA thread computes. Nothing here needs a GPU, so the tests also run it on the host.
 //
 // A team of neighbouring lanes serves one (image, query, head). Each lane moves kWide channels in
-// one 16-byte access, so a team reads a whole cell of a head in one transaction.
+// one access, so a team reads a whole cell of a head in one transaction.
 #pragma once
 
 #include <cuda_bf16.h>
@@ -19,11 +19,11 @@ struct alignas(sizeof(T) * kWide) Pack {
   T at[kWide];
 };
 
-// A power of two, so that a team never straddles two warps.
-INLINE int team_size(const Problem& p, int wide) {
-  int lanes = 1;
-  while (lanes < 32 && lanes * wide < p.channels) lanes *= 2;
-  return lanes;
+// A team has 2^team_bits lanes, so that it never straddles two warps.
+INLINE int team_bits(const Problem& p, int wide) {
+  int bits = 0;
+  while (bits < 5 && (wide << bits) < p.channels) ++bits;
+  return bits;
 }
 
 template <typename Value, int kWide>
@@ -32,36 +32,35 @@ struct Thread {
   using Values = Pack<Value, kWide>;
 
   const Problem& p;
-  const int lanes;
-  const int64_t row;  // the team's (image, query, head), flattened
-  const int first_channel;
-  const int64_t first_value;  // of this image and head
+  const int lanes, first_channel;
+  int64_t row;          // the team's (image, query, head), flattened
+  int64_t first_value;  // of this image and head
 
-  INLINE static int64_t count(const Problem& p) {
-    return p.batch * p.queries * p.heads * team_size(p, kWide);
+  // The threads for one head of one image. Neighbouring queries sample neighbouring cells of the
+  // same head, so a block that keeps to one head finds most of them in its L1 cache.
+  INLINE static int64_t per_head(const Problem& p) { return p.queries << team_bits(p, kWide); }
+
+  INLINE Thread(const Problem& p, uint32_t image_and_head, int64_t index)
+      : p(p), lanes(1 << team_bits(p, kWide)), first_channel(int(index & (lanes - 1)) * kWide) {
+    const int64_t image = image_and_head / uint32_t(p.heads);
+    const int64_t head = image_and_head - image * p.heads;
+    row = (image * p.queries + (index >> team_bits(p, kWide))) * p.heads + head;
+    first_value = (image * p.cells * p.heads + head) * p.channels;
   }
-
-  INLINE Thread(const Problem& p, int64_t index)
-      : p(p), lanes(team_size(p, kWide)), row(index / lanes),
-        first_channel(int(index & (lanes - 1)) * kWide),
-        first_value((row / (p.queries * p.heads) * p.cells * p.heads + row % p.heads) *
-                    p.channels) {}
 
   INLINE static Values load(const void* tensor, int64_t offset) {
     return *reinterpret_cast<const Values*>(static_cast<const Value*>(tensor) + offset);
   }
   INLINE int64_t offset(const Sample<Real>& sample, int corner) const {
-    return first_value + sample.cell(corner) * (p.heads * p.channels);
+    return first_value + int64_t(sample.cell(corner)) * int32_t(p.heads * p.channels);
   }
 
   // Calls visit(index, sample, attention weight) for each of the team's points.
   template <typename Visit>
   INLINE void for_each_point(Visit visit) const {
     int64_t index = row * p.levels * p.points;
-#pragma unroll  // constant indices keep the level tables out of local memory
-    for (int level = 0; level < kMaxLevels; ++level) {
-      if (level >= p.levels) break;
-      for (int point = 0; point < p.points; ++point, ++index) {
+    for (int level = 0; level < int(p.levels); ++level) {
+      for (int point = 0; point < int(p.points); ++point, ++index) {
         const auto xy = static_cast<const Pack<Real, 2>*>(p.locations)[index];
         const Sample<Real> sample(xy.at[0], xy.at[1], p.heights[level], p.widths[level],
                                   p.starts[level]);
@@ -96,14 +95,17 @@ struct Thread {
       Real dots[4] = {};
       for (int channel = first_channel; channel < p.channels; channel += lanes * kWide) {
         const Values grad = load(p.grad_output, row * p.channels + channel);
+        Values corners[4];  // first, because the compiler moves no load past an atomic
+#pragma unroll
+        for (int corner = 0; corner < 4; ++corner)
+          corners[corner] = load(p.value, offset(sample, corner) + channel);
 #pragma unroll
         for (int corner = 0; corner < 4; ++corner) {
           const int64_t at = offset(sample, corner) + channel;
-          const Values values = load(p.value, at);
           const Real weight = attention * sample.weight(corner);
           Real terms[kWide];
           for (int k = 0; k < kWide; ++k) {
-            dots[corner] += Real(grad.at[k]) * Real(values.at[k]);
+            dots[corner] += Real(grad.at[k]) * Real(corners[corner].at[k]);
             terms[k] = weight * Real(grad.at[k]);
           }
           if (weight != 0) Team::add(static_cast<Real*>(p.grad_value) + at, terms);
@@ -117,20 +119,21 @@ struct Thread {
   }
 };
 
-template <template <typename> class Run, typename Value, typename... Args>
+template <template <typename, bool> class Run, bool kBackward, typename Value, typename... Args>
 void dispatch_width(const Problem& p, Args... args) {
-  constexpr int kWide = 16 / sizeof(Value);
-  if (p.channels % kWide == 0) Run<Thread<Value, kWide>>::run(p, args...);
-  else Run<Thread<Value, 1>>::run(p, args...);
+  // 16 bytes of what matters most: the values loaded, or the gradients added.
+  constexpr int kWide = 16 / (kBackward ? sizeof(RealFor<Value>) : sizeof(Value));
+  if (p.channels % kWide == 0) Run<Thread<Value, kWide>, kBackward>::run(p, args...);
+  else Run<Thread<Value, 1>, kBackward>::run(p, args...);
 }
 
-// Calls Run<the Thread type that fits p>::run(p, args...).
-template <template <typename> class Run, typename... Args>
+// Calls Run<the Thread type that fits p, kBackward>::run(p, args...).
+template <template <typename, bool> class Run, bool kBackward, typename... Args>
 void dispatch(const Problem& p, Args... args) {
   switch (p.value_type) {
-    case kFloat: return dispatch_width<Run, float>(p, args...);
-    case kDouble: return dispatch_width<Run, double>(p, args...);
-    case kHalf: return dispatch_width<Run, __half>(p, args...);
-    case kBFloat: return dispatch_width<Run, __nv_bfloat16>(p, args...);
+    case kFloat: return dispatch_width<Run, kBackward, float>(p, args...);
+    case kDouble: return dispatch_width<Run, kBackward, double>(p, args...);
+    case kHalf: return dispatch_width<Run, kBackward, __half>(p, args...);
+    case kBFloat: return dispatch_width<Run, kBackward, __nv_bfloat16>(p, args...);
   }
 }
