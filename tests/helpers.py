@@ -10,6 +10,7 @@ from tqdm_seg.checkpoints.build import build_network
 from tqdm_seg.classes import STREET_CLASSES
 from tqdm_seg.cli import main
 from tqdm_seg.config import load_config
+from tqdm_seg.engine.trainer import Trainer
 
 ROOT = Path(__file__).parents[1]
 _TINY_TOWER = {"WEIGHTS": "", "WIDTH": 32, "DEPTH": 2, "HEADS": 2, "IMAGE_SIZE": 64}
@@ -73,6 +74,17 @@ def save(path, array, palette=False, **options):
 
 def noise(height, width, seed=0):
     return np.random.default_rng(seed).integers(256, size=(height, width, 3), dtype=np.uint8)
+
+
+def at_step(monkeypatch, iteration, action):
+    step = Trainer.step
+
+    def wrapped(trainer, batch, current):
+        if current == iteration:
+            action(trainer)
+        return step(trainer, batch, current)
+
+    monkeypatch.setattr(Trainer, "step", wrapped)
 
 
 def run(*arguments):

@@ -9,7 +9,16 @@ import psutil
 import pytest
 import torch
 
-from tests.helpers import noise, random_batch, run, save, tiny_config, tiny_network, tiny_options
+from tests.helpers import (
+    at_step,
+    noise,
+    random_batch,
+    run,
+    save,
+    tiny_config,
+    tiny_network,
+    tiny_options,
+)
 from tqdm_seg import UserError
 from tqdm_seg.checkpoints.checkpoint import read_checkpoint
 from tqdm_seg.engine.hooks import Stopped
@@ -22,17 +31,6 @@ from tqdm_seg.engine.trainer import Trainer
 
 def unscored(folder, **settings):
     return tiny_config("demo", OUTPUT_DIR=folder, DATASETS__TEST=[], **settings)
-
-
-def at_step(monkeypatch, iteration, action):
-    step = Trainer.step
-
-    def wrapped(trainer, batch, current):
-        if current == iteration:
-            action(trainer)
-        return step(trainer, batch, current)
-
-    monkeypatch.setattr(Trainer, "step", wrapped)
 
 
 def records(images, labels):

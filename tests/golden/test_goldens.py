@@ -9,6 +9,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 
+from tests.conftest import DEVICES
 from tests.golden import weights
 from tqdm_seg.checkpoints import released
 from tqdm_seg.checkpoints.checkpoint import read_checkpoint
@@ -99,10 +100,13 @@ def test_scores_of_the_plain_network(golden):
     assert np.mean(scores.argmax(0).numpy() != golden.arrays["labels"]) <= 1e-4
 
 
-def test_segmenter(golden):
+@pytest.mark.parametrize("device", DEVICES)
+def test_segmenter(golden, device):
     from tqdm_seg import Segmenter
 
-    segmenter = Segmenter.from_pretrained(golden.path, device="cpu", precision="fp32", resize=False)
+    segmenter = Segmenter.from_pretrained(
+        golden.path, device=device, precision="fp32", resize=False
+    )
     golden.check_prediction("", segmenter(weights.make_image(512, 512)), 2e-4, 1e-4)
     # These two inputs come within rounding of the attention mask's threshold.
     golden.check_prediction("slide_", segmenter(weights.make_image(640, 896)), 0.1, 5e-3)

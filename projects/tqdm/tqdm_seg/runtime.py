@@ -1,8 +1,10 @@
 """Choosing a device and a number format, and setting the process up for them."""
 
+import contextlib
 import ctypes
 import functools
 import platform
+from collections.abc import Iterator
 
 import torch
 
@@ -51,6 +53,17 @@ def autocast(device: torch.device, precision: str) -> torch.autocast:
     if precision == "fp32":
         return torch.autocast(device.type, enabled=False)
     return torch.autocast(device.type, PRECISIONS[precision])
+
+
+@contextlib.contextmanager
+def exact_convolutions() -> Iterator[None]:
+    """By default, cuDNN rounds the inputs of an fp32 convolution to TF32, which has 11 bits."""
+    settings = torch.backends.cudnn.conv  # type: ignore[attr-defined]
+    previous, settings.fp32_precision = settings.fp32_precision, "ieee"
+    try:
+        yield
+    finally:
+        settings.fp32_precision = previous
 
 
 def keep_freed_memory() -> None:

@@ -51,7 +51,7 @@ def time_op(
         "grid_sample": lambda value, at, weights: ms_deform_attn_reference(
             value, SHAPES, at, weights
         ),
-        **(_rivals(device) if dtype == torch.float32 else {}),
+        **(_rivals(device) if dtype == torch.float32 else {}),  # they refuse mixed types
     }
     inputs = _inputs(device, batch, dtype)
     gradient = torch.randn_like(ops["ours"](*inputs))

@@ -10,7 +10,7 @@ from torch import Tensor
 from ..errors import UserError
 from ..modeling.layers import resize
 from ..modeling.network import Network
-from ..runtime import autocast, choose_precision
+from ..runtime import autocast, choose_precision, exact_convolutions
 from .accelerate import accelerate
 from .sliding_window import slide
 
@@ -48,14 +48,18 @@ class Predictor:
         self.network = accelerate(network, device, self.precision)
 
     def run(self, windows: Tensor) -> Tensor:
-        with torch.inference_mode(), autocast(self.device, self.precision):
-            scores = self.network(windows)
+        with torch.inference_mode():
+            scores = self._scores(windows)
         if not scores.sum().isfinite():
             raise UserError(
                 f"The model's output is not finite in {self.precision}: its weights are damaged, "
                 "or it needs precision fp32."
             )
         return scores
+
+    def _scores(self, windows: Tensor) -> Tensor:
+        with autocast(self.device, self.precision), exact_convolutions():
+            return self.network(windows)
 
     @torch.no_grad()
     def __call__(self, image: np.ndarray, protocol: Protocol) -> Tensor:
