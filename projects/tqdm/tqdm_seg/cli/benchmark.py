@@ -9,6 +9,7 @@ from typing import Any
 from ..benchmark.loader import time_loader
 from ..benchmark.model import time_case, write_inputs, yardstick
 from ..benchmark.op import print_comparisons, time_op
+from ..benchmark.segformer import time_segformer
 from ..config import check_config, load_config
 from ..files import write_text
 from ..runtime import choose_device
@@ -28,7 +29,7 @@ CASES = ["op", "loader", *MODEL_CASES]
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--config-file", default="tqdm/clip_b_gta5.yaml")
-    add("--only", nargs="+", choices=CASES, default=CASES)
+    add("--only", nargs="+", choices=[*CASES, "segformer"], default=CASES)
     add("--frame-size", nargs=2, type=int, default=[2048, 1024], metavar=("WIDTH", "HEIGHT"))
     add("--repeats", type=int, help="default: 1 to 15, by the length of the case")
     add("--json", type=Path, metavar="FILE", help="also write the figures here")
@@ -56,6 +57,8 @@ def run(args: argparse.Namespace) -> int:
             comparisons |= time_op(device, batch=1, repeats=args.repeats or 15)
         if "loader" in args.only:
             comparisons |= time_loader(folder, args.repeats or 3)
+        if "segformer" in args.only:
+            comparisons |= time_segformer(device, repeats=args.repeats or 5)
         print_comparisons(comparisons)
     if args.json:
         write_text(args.json, json.dumps(results | comparisons, indent=1))
