@@ -11,7 +11,8 @@ import torch
 from tests.ops.cases import assert_same, output_gradient, problem, results
 from tqdm_seg.ops import ms_deform_attn_reference, native
 
-HERE, SOURCES = Path(__file__).parent, Path(native.__file__).parent / "csrc"
+HERE = Path(__file__).parent
+SOURCES = HERE.parents[1] / "projects/tqdm/tqdm_seg/ops/csrc"  # an installed wheel has none
 needs_nvcc = pytest.mark.skipif(not shutil.which("nvcc"), reason="no nvcc")
 NVCC = ["nvcc", "-std=c++17", "--Werror=all-warnings", f"-I{SOURCES}"]
 
