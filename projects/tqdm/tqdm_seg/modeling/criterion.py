@@ -100,7 +100,7 @@ def _dice(probabilities: Tensor, truth: Tensor, known: Tensor) -> Tensor:
 
 def _mask_count(targets: Targets) -> Tensor:
     """The mean over devices, and at least 1."""
-    count = targets.masks.new_tensor(len(targets.masks))
+    count = targets.masks.new_full((), len(targets.masks))
     if dist.is_available() and dist.is_initialized():
         dist.all_reduce(count)
         count /= dist.get_world_size()

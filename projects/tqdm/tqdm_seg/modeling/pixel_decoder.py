@@ -21,6 +21,19 @@ class PixelFeatures(NamedTuple):
     embeddings: Tensor  # Z, (B, D, h, w) at P0's resolution
 
 
+class Levels(NamedTuple):
+    """Where the three maps' tokens lie, as (x, y) in fp32. A map spans [0, 1]."""
+
+    shapes: Shapes
+    centres: Tensor  # (S, 2)
+    cell_sizes: Tensor  # (LEVELS, 2)
+
+    @classmethod
+    def of(cls, shapes: Shapes, device: torch.device) -> "Levels":
+        grids = [_cell_centres(shape, device) for shape in shapes]
+        return cls(shapes, torch.cat(grids), 2 * torch.stack([grid[0] for grid in grids]))
+
+
 class DeformableAttention(nn.Module):
     def __init__(self, width: int, heads: int, points: int = 4) -> None:
         super().__init__()
@@ -42,23 +55,20 @@ class DeformableAttention(nn.Module):
         offsets = directions[:, None, None] * torch.arange(1, points + 1)[:, None]
         self.sampling_offsets.bias = nn.Parameter(offsets.repeat(1, LEVELS, 1, 1).flatten())
 
-    def forward(self, query: Tensor, value: Tensor, centres: Tensor, shapes: Shapes) -> Tensor:
-        """`centres` is (S, 2), each token's own (x, y) in fp32."""
-        heads, levels, points = self.layout
+    def forward(self, query: Tensor, value: Tensor, levels: Levels) -> Tensor:
+        heads, _, points = self.layout
         # Flat and repeated, so that the sum below runs over long contiguous rows.
-        cell_sizes = centres.new_tensor(
-            [1 / side for height, width in shapes for side in (width, height) * points] * heads
-        )
-        offsets = self.sampling_offsets(query).unflatten(-1, (heads, -1)).to(centres.dtype)
-        origins = centres.repeat(1, levels * points)[:, None]
-        locations = torch.addcmul(origins, offsets, cell_sizes.view(heads, -1))
+        cell_sizes = levels.cell_sizes.repeat(heads, points).view(heads, -1)
+        offsets = self.sampling_offsets(query).unflatten(-1, (heads, -1)).to(cell_sizes.dtype)
+        origins = levels.centres.repeat(1, LEVELS * points)[:, None]
+        locations = torch.addcmul(origins, offsets, cell_sizes)
         # With the tokens last, the softmax is vectorised; over a last axis of 12 it is not.
         logits = self.attention_weights(query).mT.contiguous()
         weights = logits.unflatten(1, (heads, -1)).softmax(2).flatten(1, 2).mT.contiguous()
         sampled = ms_deform_attn(
             self.value_proj(value).unflatten(-1, (heads, -1)),
-            shapes,
-            locations.unflatten(-1, (levels, points, 2)),
+            levels.shapes,
+            locations.unflatten(-1, (LEVELS, points, 2)),
             weights.unflatten(-1, self.layout),
         )
         return self.output_proj(sampled)
@@ -95,14 +105,9 @@ class PixelLayer(nn.Module):
         self.ffn, self.ffn_norm = feed_forward(width, hidden), nn.LayerNorm(width)
 
     def forward(
-        self,
-        z: Tensor,
-        positions: Tensor,
-        centres: Tensor,
-        shapes: Shapes,
-        text: tuple[Tensor, Tensor] | None,
+        self, z: Tensor, positions: Tensor, levels: Levels, text: tuple[Tensor, Tensor] | None
     ) -> Tensor:
-        z = self.deform_norm(z + self.deform(z + positions, z, centres, shapes))
+        z = self.deform_norm(z + self.deform(z + positions, z, levels))
         if text is not None:
             z = self.text_norm(z + self.text_attn(z + positions, *text))
         # Its hidden layer is the largest activation, and one product brings it back.
@@ -139,24 +144,22 @@ class PixelDecoder(nn.Module):
 
     def forward(self, pyramid: Sequence[Tensor], text: Tensor) -> PixelFeatures:
         """`pyramid` is P0 to P3 at the decoder's width, and `text` is t, (B, K, C)."""
-        levels = pyramid[:0:-1]
-        shapes = [(level.shape[2], level.shape[3]) for level in levels]
-        z = torch.cat([to_tokens(level) for level in levels], 1)  # (B, S, D)
+        maps = pyramid[:0:-1]
+        shapes = [(level.shape[2], level.shape[3]) for level in maps]
+        z = torch.cat([to_tokens(level) for level in maps], 1)  # (B, S, D)
         positions = torch.cat(
             [
                 sine_positions(shape, z.shape[-1], z.device) + encoding
                 for shape, encoding in zip(shapes, self.level_encoding, strict=True)
             ]
         ).to(z.dtype)
-        centres = torch.cat([_cell_centres(shape, z.device) for shape in shapes])
+        levels = Levels.of(shapes, z.device)
         keys_and_values = None
         if self.text_to_pixel:
             cluster_centres = self.text_proj(text)
             keys_and_values = cluster_centres + self.text_positions, cluster_centres
         for layer in self.layers:
-            z = run_layer(
-                layer, z, positions, centres, shapes, keys_and_values, recompute=self.recompute
-            )
+            z = run_layer(layer, z, positions, levels, keys_and_values, recompute=self.recompute)
         parts = self.post_norm(z).split([height * width for height, width in shapes], 1)
         memories = [to_map(part, shape) for part, shape in zip(parts, shapes, strict=True)]
         size = pyramid[0].shape[-2:]
