@@ -41,6 +41,6 @@ endif
 
 # The environment's own compiler comes last on the PATH, for machines that have none.
 .venv/.installed: .venv/.created pyproject.toml setup.py $(KERNELS)
-	PATH="$$PATH:$(ENV)/bin" $(PYTHON) -m pip install --quiet --no-deps --no-build-isolation --editable .
+	PATH="$$PATH:$(ENV)/bin" $(PYTHON) -m pip install --quiet --no-build-isolation --editable ".[export,test]"
 	$(PYTHON) -m pip install --quiet --no-deps cityscapesscripts pyquaternion  # the tests' oracle
 	touch $@

@@ -1,30 +1,13 @@
-# `make` builds .venv/ from this file. Detectron2 is not on PyPI, but conda-forge has a CPU build.
+# `make` builds .venv/ from this file, and pip adds what pyproject.toml lists. Detectron2 is not on
+# PyPI. conda-forge has a CPU build, which is tied to its own Python and PyTorch.
 name: tqdm-seg
 channels:
   - conda-forge
   - nodefaults
 dependencies:
-  - python=3.12
+  - python>=3.12
   - detectron2 0.6.* cpu*
-  - timm>=1.0.27
-  - open-clip-torch>=3
-  - py-opencv * headless*
-  - matplotlib-base
-  - scipy
-  - tensorboard
-  - safetensors
-  - onnx
-  - onnxruntime * *cpu
-  - onnxscript
+  - pytorch>=2.10
   - cxx-compiler
   - pip
   - setuptools>=77
-  # For the tests and checks.
-  - pytest
-  - ruff
-  - mypy
-  - types-pyyaml
-  - types-tabulate
-  - types-setuptools
-  - types-tqdm
-  - transformers

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 from torch import nn
@@ -25,8 +25,6 @@ from ..modeling.transformer_decoder import TransformerDecoder
 from ..modeling.zero_shot import ZeroShot, embed_phrases
 from .pretrained import load_image_trunk, load_mit, load_text_encoder
 
-M = TypeVar("M", bound=nn.Module)
-
 
 def build_network(cfg: CfgNode, *, pretrained: bool) -> Network:
     """A new network. Its encoders get their pretrained weights only if `pretrained` is set."""
@@ -35,7 +33,7 @@ def build_network(cfg: CfgNode, *, pretrained: bool) -> Network:
     return builders[cfg.MODEL.META_ARCHITECTURE](cfg, pretrained)
 
 
-def _tower(create: Callable[[], M], load: Callable[[M, str], None], source: str) -> M:
+def _tower[M: nn.Module](create: Callable[[], M], load: Callable[[M, str], None], source: str) -> M:
     with torch.device("meta") if source else nullcontext():  # skips the random initialisation
         tower = create()
     if source:

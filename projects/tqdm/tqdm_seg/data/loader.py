@@ -10,7 +10,7 @@ from collections.abc import Callable, Generator, Iterable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import torch
@@ -22,11 +22,8 @@ from .images import read_top
 from .sampling import Draw, EpochSampler, RareClassSampler
 from .scan import Scan
 
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
-
-def prefetch(
+def prefetch[Item, Result](
     function: Callable[[Item], Result], items: Iterable[Item], *, workers: int, ahead: int
 ) -> Generator[Result, None, None]:
     """`map` on threads, at most `ahead` results early. Decoders release the interpreter lock."""

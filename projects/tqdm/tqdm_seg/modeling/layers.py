@@ -3,15 +3,13 @@
 import copy
 import math
 from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 import torch.nn.functional as F
 from timm.layers import Mlp
 from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
-
-M = TypeVar("M", bound=nn.Module)
 
 
 def resize(maps: Tensor, size: Sequence[int]) -> Tensor:
@@ -50,7 +48,7 @@ def linear_from(weight: Tensor, bias: Tensor | None) -> nn.Linear:
     return layer
 
 
-def copy_sharing_tensors(module: M, frozen_only: bool = False) -> M:
+def copy_sharing_tensors[M: nn.Module](module: M, frozen_only: bool = False) -> M:
     """A copy whose submodules can be replaced, at no cost in memory."""
     tensors = [*module.parameters(), *module.buffers()]
     shared = {id(t): t for t in tensors if not (frozen_only and t.requires_grad)}
