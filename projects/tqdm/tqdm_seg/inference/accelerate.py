@@ -1,9 +1,10 @@
 """Inference-time transformations of a network. Each leaves the original as it is."""
 
 from collections.abc import Callable
+from typing import Any
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 from ..modeling.layers import copy_sharing_tensors
 from ..modeling.network import Network
@@ -24,11 +25,25 @@ def _rewrite(module: nn.Module, replace: _Replace) -> None:
             setattr(module, name, replacement)
 
 
+def _replace_parameters(network: nn.Module, replace: Callable[[Tensor], Tensor]) -> None:
+    for module in network.modules():
+        for name, tensor in module.named_parameters(recurse=False):
+            setattr(module, name, nn.Parameter(replace(tensor), requires_grad=False))
+
+
 @torch.no_grad()
 def fold(network: Network) -> Network:
     """Computes whatever does not depend on the image: text embeddings and composed weights."""
+
+    def folded(module: Any) -> nn.Module | None:
+        if not hasattr(module, "folded"):
+            return None
+        # MKL's rounding depends on alignment, and a safetensors file maps its tensors anywhere.
+        _replace_parameters(module, lambda t: t.clone() if t.data_ptr() % 64 else t)
+        return module.folded()
+
     network = copy_sharing_tensors(network).eval()
-    _rewrite(network, lambda module: getattr(module, "folded", lambda: None)())
+    _rewrite(network, folded)
     return network
 
 
@@ -52,9 +67,8 @@ def accelerate(network: Network, device: torch.device, precision: str) -> Networ
     network = fold(network)
     _rewrite(network, converted)
     # The rest is copied too, so that a memory-mapped checkpoint can be let go.
+    _replace_parameters(network, lambda tensor: tensor.to(device, copy=True))
     for module in network.modules():
-        for name, tensor in module.named_parameters(recurse=False):
-            setattr(module, name, nn.Parameter(tensor.to(device, copy=True), requires_grad=False))
         for name, buffer in module.named_buffers(recurse=False):
             setattr(module, name, buffer.to(device, copy=True))
     return network
