@@ -7,6 +7,7 @@ import torch
 
 from tests.helpers import run, tiny_network, tiny_options
 from tqdm_seg.benchmark import gpu
+from tqdm_seg.benchmark.segformer import time_segformer
 from tqdm_seg.checkpoints.build import build_network
 from tqdm_seg.classes import STREET_CLASSES
 from tqdm_seg.config import load_config
@@ -23,6 +24,12 @@ def test_the_gpu_benchmark_runs_on_a_cpu(monkeypatch):
     monkeypatch.setattr(gpu, "clip_b_tqdm", lambda: tiny_network("tqdm/clip_b_gta5")[1])
     timings = gpu.time_model(torch.device("cpu"), crops=2, side=32, repeats=1)
     assert [list(times) for times in timings.values()] == [["ours", "eager fp32"]] * 2
+
+
+def test_the_segformer_benchmark():
+    pytest.importorskip("transformers")
+    (times,) = time_segformer(torch.device("cpu"), repeats=1, variant="b0", side=64).values()
+    assert list(times) == ["ours", "ours in fp32", "transformers"]
 
 
 @pytest.mark.slow
