@@ -88,7 +88,7 @@ def difference_bars(differences: Mapping[str, Mapping[str, float]], caption: str
             panel.barh(list(changes), list(changes.values()), color=colours), fmt="%+.1f"
         )
         panel.axvline(0, color="black", linewidth=0.8)
-        limit = 1.3 * max(1, *map(abs, changes.values()))
+        limit = 1.4 * max(1, *map(abs, changes.values()))
         panel.set(title=dataset, xlim=(-limit, limit), xlabel="IoU points")
         panel.invert_yaxis()
     figure.suptitle(caption, fontsize=10, wrap=True)
