@@ -1,7 +1,8 @@
 """Attention as plain products, one head at a time.
 
 PyTorch's fused CPU attention gains nothing from bf16 units and multiplies fp32 through MKL, which
-is slow on AMD. One head's logits fit in cache, so plain oneDNN products run about twice as fast.
+is slow on AMD's AVX-512. One head's logits fit in cache, so plain oneDNN products run about twice
+as fast. With only AVX2, the two libraries are level, and the fused call wins.
 """
 
 import contextlib
@@ -16,6 +17,7 @@ from torch.overrides import TorchFunctionMode
 from torch.utils.checkpoint import checkpoint
 
 HAS_ONEDNN = torch.backends.mkldnn.is_available() and platform.machine() in ("x86_64", "AMD64")
+HAS_AVX512 = torch.backends.cpu.get_cpu_capability() == "AVX512"
 CACHE_LOGITS = 2**21  # logits in one product; smaller heads are grouped up to this many
 # Heads so large that at most this many fit in a product recompute their weights for backward.
 RECOMPUTED_GROUP = 4
@@ -59,7 +61,7 @@ def _is_faster(query: Tensor, key: Tensor, value: Tensor, **options: Any) -> boo
     wants_gradient = query.requires_grad or key.requires_grad or value.requires_grad
     if query.dtype == key.dtype == value.dtype == torch.bfloat16:
         return is_large or wants_gradient
-    return is_large and not wants_gradient and query.dtype == torch.float32
+    return HAS_AVX512 and is_large and not wants_gradient and query.dtype == torch.float32
 
 
 class _Redirect(TorchFunctionMode):
