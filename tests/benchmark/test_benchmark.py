@@ -10,6 +10,7 @@ from tqdm_seg.benchmark import gpu
 from tqdm_seg.benchmark.segformer import time_segformer
 from tqdm_seg.checkpoints.build import build_network
 from tqdm_seg.classes import STREET_CLASSES
+from tqdm_seg.cli import benchmark
 from tqdm_seg.config import load_config
 
 
@@ -33,9 +34,12 @@ def test_the_segformer_benchmark():
 
 
 @pytest.mark.slow
-def test_the_benchmark_command(tmp_path):
-    flags = "--only", "op", "window", "step", "--repeats", 1, "--frame-size", 200, 150
+def test_the_benchmark_command(tmp_path, monkeypatch):
+    monkeypatch.setattr(benchmark, "CASES", ["op", "window", "window-int8", "step"])
+    monkeypatch.setattr(benchmark, "has_int8", lambda device: False)
+    flags = "--repeats", 1, "--frame-size", 200, 150
     assert run("benchmark", *flags, "--json", tmp_path / "t.json", "--opts", *tiny_options()) == 0
     results = json.loads((tmp_path / "t.json").read_text())
     assert set(results["window"]["stages"]) > {"encoder", "pixel_decoder", "rest"}
     assert results["step"]["peak_gib"] > 0 and "grid_sample" in results["op, forward"]
+    assert "window-int8" not in results

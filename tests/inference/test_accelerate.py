@@ -9,13 +9,13 @@ from tqdm_seg.inference import packed
 from tqdm_seg.inference.predictor import Predictor
 
 CPU = torch.device("cpu")
-needs_bf16 = pytest.mark.skipif(runtime.fast_precision(CPU) != "bf16", reason="no bf16 units")
+needs_int8 = pytest.mark.skipif(not runtime.has_int8(CPU), reason="not an x86 CPU with AVX2")
 
 
 @pytest.mark.parametrize("name", FAMILIES)
 @pytest.mark.parametrize(
     ("precision", "tolerance"),
-    [("fp32", 1e-5), ("bf16", 0.03), pytest.param("int8", 0.05, marks=needs_bf16)],
+    [("fp32", 1e-5), ("bf16", 0.03), pytest.param("int8", 0.05, marks=needs_int8)],
 )
 def test_accelerated_networks_equal_plain_ones_and_leave_them_alone(
     name, precision, tolerance, monkeypatch
@@ -29,6 +29,13 @@ def test_accelerated_networks_equal_plain_ones_and_leave_them_alone(
     assert (actual - expected).norm() <= tolerance * expected.norm()
     assert network.training
     torch.testing.assert_close(network.state_dict(), before, rtol=0, atol=0)
+
+
+@needs_int8
+def test_int8_sums_do_not_overflow():
+    layer, x = torch.nn.Linear(256, 64).requires_grad_(False), torch.ones(40, 256)
+    layer.weight.fill_(1)[::2] = -1
+    torch.testing.assert_close(packed.Int8Linear(layer, torch.float32)(x), layer(x))
 
 
 def test_a_cpu_without_bf16_units_gets_fp32(monkeypatch):

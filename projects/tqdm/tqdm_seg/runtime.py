@@ -10,12 +10,8 @@ import torch
 
 from .errors import UserError, first_line
 
-PRECISIONS = {
-    "fp32": torch.float32,
-    "bf16": torch.bfloat16,
-    "fp16": torch.float16,
-    "int8": torch.bfloat16,  # what the layers between the int8 products use
-}
+FLOAT_TYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
+HAS_ONEDNN = torch.backends.mkldnn.is_available() and platform.machine() in ("x86_64", "AMD64")
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # from <malloc.h>
 
 
@@ -39,20 +35,32 @@ def fast_precision(device: torch.device) -> str:
     return "bf16" if device.type == "cpu" and has_bf16 else "fp32"
 
 
+def has_int8(device: torch.device) -> bool:
+    return device.type == "cpu" and HAS_ONEDNN and torch.cpu._is_avx2_supported()
+
+
 def choose_precision(name: str, device: torch.device) -> str:
     if name == "auto":
         return fast_precision(device)
-    if name not in PRECISIONS:
-        raise UserError(f"The precision must be auto, {', '.join(PRECISIONS)}, not {name!r}.")
-    if name == "int8" and (device.type, fast_precision(device)) != ("cpu", "bf16"):
-        raise UserError("The precision int8 needs a CPU with AVX-512 bf16 units.")
+    if name not in (*FLOAT_TYPES, "int8"):
+        raise UserError(
+            f"The precision must be auto, {', '.join(FLOAT_TYPES)}, int8, not {name!r}."
+        )
+    if name == "int8" and not has_int8(device):
+        raise UserError("The precision int8 runs only on an x86 CPU with AVX2.")
     return name
 
 
+def float_type(device: torch.device, precision: str) -> torch.dtype:
+    """With int8, this is what the layers between the int8 products use."""
+    return FLOAT_TYPES[fast_precision(device) if precision == "int8" else precision]
+
+
 def autocast(device: torch.device, precision: str) -> torch.autocast:
-    if precision == "fp32":
+    dtype = float_type(device, precision)
+    if dtype == torch.float32:
         return torch.autocast(device.type, enabled=False)
-    return torch.autocast(device.type, PRECISIONS[precision])
+    return torch.autocast(device.type, dtype)
 
 
 @contextlib.contextmanager

@@ -19,7 +19,7 @@ from ..modeling.pyramid import Pyramid
 from ..modeling.text_encoder import END, PromptedClasses, TextEncoder
 from ..modeling.tqdm import MaskHead, Objective, Tqdm
 from ..modeling.transformer_decoder import TransformerDecoder
-from ..runtime import PRECISIONS, autocast, fast_precision
+from ..runtime import FLOAT_TYPES, autocast, fast_precision
 from .op import print_comparisons, time_op
 from .timing import Job, median_seconds
 
@@ -48,7 +48,7 @@ def clip_b_tqdm() -> Tqdm:
 
 def training_step(network: Network, images: Tensor, precision: str) -> Job:
     network = copy.deepcopy(network).to(images.device).train()
-    network.start_training(PRECISIONS[precision])
+    network.start_training(FLOAT_TYPES[precision])
     trained = [parameter for parameter in network.parameters() if parameter.requires_grad]
     optimizer = torch.optim.AdamW(trained, 1e-5, fused=precision != "fp32")
     labels = torch.randint(13, images[:, 0].shape, device=images.device)

@@ -15,7 +15,7 @@ from torch.nn.parallel import DistributedDataParallel
 from ..checkpoints.tensors import State
 from ..config import CfgNode
 from ..errors import UserError
-from ..runtime import PRECISIONS, autocast, fast_precision, keep_freed_memory
+from ..runtime import FLOAT_TYPES, autocast, fast_precision, keep_freed_memory
 from .distributed import share_batch_norm
 from .meta_arch import MetaArchitecture
 from .optimizer import WeightAverage, build_optimizer, learning_rate
@@ -32,7 +32,7 @@ class Trainer(TrainerBase):
         self.precision = fast_precision(self.device) if cfg.SOLVER.AMP.ENABLED else "fp32"
         if self.device.type == "cpu":
             keep_freed_memory()
-        self.network.start_training(PRECISIONS[self.precision])
+        self.network.start_training(FLOAT_TYPES[self.precision])
         self.model: nn.Module = model.train()
         if comm.get_world_size() > 1:
             share_batch_norm(model)

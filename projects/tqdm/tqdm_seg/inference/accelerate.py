@@ -8,8 +8,7 @@ from torch import Tensor, nn
 
 from ..modeling.layers import copy_sharing_tensors
 from ..modeling.network import Network
-from ..ops.cpu_attention import HAS_ONEDNN
-from ..runtime import PRECISIONS
+from ..runtime import HAS_ONEDNN, float_type
 from .packed import pack
 
 _Replace = Callable[[nn.Module], nn.Module | None]
@@ -50,7 +49,7 @@ def fold(network: Network) -> Network:
 @torch.no_grad()
 def accelerate(network: Network, device: torch.device, precision: str) -> Network:
     """A folded network, with weights laid out for the device. Run it under `autocast`."""
-    dtype = PRECISIONS[precision]
+    dtype = float_type(device, precision)
     packs = device.type == "cpu" and HAS_ONEDNN and _onednn_supports(dtype)
 
     def converted(module: nn.Module) -> nn.Module | None:

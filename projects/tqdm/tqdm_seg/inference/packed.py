@@ -42,7 +42,9 @@ class Int8Linear(nn.Module):
     def __init__(self, layer: nn.Linear, dtype: torch.dtype, activation: str = "none") -> None:
         super().__init__()
         self.dtype, self.activation = dtype, activation
-        self.scales = layer.weight.abs().amax(1).clamp(min=1e-12) / 127
+        # Without VNNI, pairs of products are summed in 16 bits, which 8-bit weights would overflow.
+        largest = 127 if torch.cpu._is_vnni_supported() else 63
+        self.scales = layer.weight.abs().amax(1).clamp(min=1e-12) / largest
         weight = (layer.weight / self.scales[:, None]).round().to(torch.int8)
         self.packed = torch.ops.onednn.qlinear_prepack(weight, [_TYPICAL_ROWS, layer.in_features])
         self.zeros = torch.zeros(len(weight), dtype=torch.int64)

@@ -6,7 +6,6 @@ as fast. With only AVX2, the two libraries are level, and the fused call wins.
 """
 
 import contextlib
-import platform
 from collections.abc import Callable
 from typing import Any
 
@@ -16,7 +15,8 @@ from torch import Tensor
 from torch.overrides import TorchFunctionMode
 from torch.utils.checkpoint import checkpoint
 
-HAS_ONEDNN = torch.backends.mkldnn.is_available() and platform.machine() in ("x86_64", "AMD64")
+from ..runtime import HAS_ONEDNN
+
 HAS_AVX512 = torch.backends.cpu.get_cpu_capability() == "AVX512"
 CACHE_LOGITS = 2**21  # logits in one product; smaller heads are grouped up to this many
 # Heads so large that at most this many fit in a product recompute their weights for backward.
