@@ -72,8 +72,8 @@ def pack(module: nn.Module, dtype: torch.dtype, *, int8: bool) -> nn.Module | No
     """The packed form of a linear layer or an MLP, or None for any other module."""
 
     def packed(layer: nn.Linear, activation: str = "none") -> nn.Module:
-        # Widening layers read a small, normalised input. The wide inputs of the others take longer
-        # to quantise than int8 saves, and have outliers.
+        # Widening layers read a small, normalised input. The wide inputs of the others are slow to
+        # quantise, and have outliers: with those in int8 too, tqdm+ loses 13 mIoU on streets.
         widens = layer.out_features >= 2 * layer.in_features
         quantizes = int8 and widens and layer.weight.numel() >= _INT8_MIN_WEIGHTS
         return (Int8Linear if quantizes else PackedLinear)(layer, dtype, activation)
