@@ -5,12 +5,14 @@ import random
 import torch
 
 
-def problem(seed, dtype=torch.float32, device="cpu", channels=None):
+def problem(seed, dtype=torch.float32, device="cpu", channels=None, large=False):
     """Odd shapes, with about a third of the points outside their map."""
     draw, generator = random.Random(seed), torch.Generator().manual_seed(seed)
     shapes = [(draw.randint(1, 7), draw.randint(1, 9)) for _ in range(draw.randint(1, 4))]
     batch, heads = draw.randint(1, 3), draw.randint(1, 3)
     layout = batch, draw.randint(1, 37), heads, len(shapes), draw.randint(1, 5)
+    if large:  # several CUDA blocks for each head
+        shapes[0], layout = (41, 67), (batch, draw.randint(550, 700), *layout[2:])
     channels = channels or draw.choice([1, 3, 8, 12, 32, 32, 37, 264])
     value = torch.randn(batch, sum(h * w for h, w in shapes), heads, channels, generator=generator)
     locations = 1.3 * torch.rand(*layout, 2, generator=generator) - 0.15
@@ -18,6 +20,10 @@ def problem(seed, dtype=torch.float32, device="cpu", channels=None):
     wide = torch.promote_types(dtype, torch.float32)
     tensors = value.to(device, dtype), locations.to(device, wide), weights.to(device, wide)
     return shapes, [tensor.requires_grad_() for tensor in tensors]
+
+
+def problems(count, dtype, device="cpu"):
+    return (problem(seed, dtype, device, large=seed % 4 == 3) for seed in range(count))
 
 
 def output_gradient(output):

@@ -4,7 +4,7 @@ import pytest
 import torch
 
 from tests.conftest import DEVICES, needs_gpu
-from tests.ops.cases import assert_same, problem, results
+from tests.ops.cases import assert_same, problem, problems, results
 from tqdm_seg.ops import ms_deform_attn, ms_deform_attn_reference, native
 
 DTYPES = [torch.float32, torch.float64, torch.float16, torch.bfloat16]
@@ -18,8 +18,7 @@ def device(request):
 
 @pytest.mark.parametrize("dtype", DTYPES)
 def test_kernel_equals_reference(device, dtype):
-    for seed in range(25):
-        case = problem(seed, dtype, device)
+    for case in problems(25, dtype, device):
         assert_same(results(ms_deform_attn, *case), results(ms_deform_attn_reference, *case))
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 import torch
 
-from tests.ops.cases import assert_same, output_gradient, problem, results
+from tests.ops.cases import assert_same, output_gradient, problems, results
 from tqdm_seg.ops import ms_deform_attn_reference, native
 
 HERE = Path(__file__).parent
@@ -37,8 +37,8 @@ def host_threads(tmp_path_factory):
 @needs_nvcc
 @pytest.mark.parametrize("dtype", native.VALUE_TYPES)
 def test_cuda_threads_equal_the_reference_on_the_host(host_threads, dtype):
-    for seed in range(16):
-        shapes, (value, locations, weights) = case = problem(seed, dtype)
+    for case in problems(16, dtype):
+        shapes, (value, locations, weights) = case
         locations.data.view(-1)[::11] = torch.nan
         expected = results(ms_deform_attn_reference, *case)
         written = {
